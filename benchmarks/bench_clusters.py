@@ -16,7 +16,7 @@ import pandas as pd
 from benchmarks import baselines
 from benchmarks.processes import in_another_process, optional, time_and_memory
 from benchmarks.timing import best_time, data_folder, duration, print_table
-from engine.parallel import CORES
+from engine.running.parallel import CORES
 from engine.smlm import dbscan, pair_counts, read_field
 from engine.smlm.analysis import cluster_lengths
 from engine.smlm.analysis.settings import DEFAULTS

@@ -16,13 +16,13 @@ from skimage.measure import regionprops
 from skimage.segmentation import expand_labels, find_boundaries
 
 from engine.cli.options import terminal_progress
-from engine.progress import Progress, part
+from engine.running.progress import Progress, part
 from engine.smlm.annotation import MEMBRANE, label_mask
 from engine.smlm.field import Field
 from engine.smlm.formats import read_field
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.architecture import SIZES
-from engine.smlm.segmentation.crops import Cropper, Example, draw_crops
+from engine.smlm.segmentation.crops import Cropper, TrainingField, draw_crops
 from engine.smlm.segmentation.density import density_images
 from engine.smlm.segmentation.fitting import dice_and_cross_entropy, fit
 from engine.smlm.segmentation.metrics import Curve, score
@@ -46,18 +46,18 @@ def outline_image(cells: np.ndarray, known: np.ndarray, pixel_nm: float) -> np.n
     return np.dstack([cells > 0, depth.clip(max=1), known]).astype(np.float32)
 
 
-def simulated_example(seed: int) -> Example:
+def simulated_example(seed: int) -> TrainingField:
     xy, channels, membrane, cells = varied_cells.varied_field(seed)
     raster = Raster(0, 0, varied_cells.PIXEL_NM, (varied_cells.SIDE, varied_cells.SIDE))
     outlines = raster, outline_image(cells, np.ones(cells.shape), raster.pixel_nm)
-    return Example(xy, channels, membrane, np.full(len(xy), SIMULATED_WEIGHT), outlines)
+    return TrainingField(xy, channels, membrane, np.full(len(xy), SIMULATED_WEIGHT), outlines)
 
 
-def traced_example(field: Field) -> Example:
-    return Example(field.xy, field.channels, label_mask(field), np.ones(len(field)))
+def traced_example(field: Field) -> TrainingField:
+    return TrainingField(field.xy, field.channels, label_mask(field), np.ones(len(field)))
 
 
-def with_closed_loops(example: Example, field: Field) -> Example:
+def with_closed_loops(example: TrainingField, field: Field) -> TrainingField:
     """Take each closed loop of tracing around a rounded, stained area as a cell."""
     raster = Raster.covering(field.bounds, 100.0)
     traced = raster.count(field.xy[example.target]) > 0

@@ -4,7 +4,7 @@ import os
 import time
 
 from engine.errors import InputError
-from engine.files import writing
+from engine.storing.files import writing
 
 
 def count_to(last, *, progress):

@@ -2,8 +2,8 @@ from functools import partial
 
 import pytest
 
-from engine.batch import run_batch
 from engine.errors import InputError
+from engine.running.batch import run_batch
 from tests.tasks import repeat_text
 
 

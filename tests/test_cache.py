@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from engine.cache import cached
-from engine.fingerprint import fingerprint
+from engine.storing.cache import cached
+from engine.storing.fingerprint import fingerprint
 
 
 @pytest.fixture

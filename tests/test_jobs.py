@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from engine.errors import InputError
-from engine.jobs import JobQueue
+from engine.running.jobs import JobQueue
 from tests import tasks
 from tests.tasks import wait_until
 
@@ -59,7 +59,7 @@ def test_cancelling_during_a_write_keeps_the_old_file_and_frees_the_queue(queue,
 def test_job_ends_when_its_server_is_killed(tmp_path):
     script = f"""
 from functools import partial
-from engine.jobs import JobQueue
+from engine.running.jobs import JobQueue
 from tests import tasks
 job = JobQueue().submit("write", partial(tasks.write_forever, {str(tmp_path / "result")!r}))
 tasks.wait_until(lambda: job.live)

@@ -1,6 +1,6 @@
 import pytest
 
-from engine.parallel import fan_out, over_cores
+from engine.running.parallel import fan_out, over_cores
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 1000])

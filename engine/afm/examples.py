@@ -10,7 +10,7 @@ from engine.errors import InputError
 
 
 @dataclass(frozen=True)
-class Example:
+class ExampleStructure:
     title: str
     description: str
     file_names: tuple[str, ...]
@@ -26,13 +26,13 @@ class Example:
 
 
 EXAMPLES = {
-    "yiip": Example(
+    "yiip": ExampleStructure(
         "YiiP in its bilayer",
         "A bacterial zinc transporter in a POPE and POPG bilayer: 5 frames of all-atom MD.",
         ("analysis/YiiP_lipids.gro.gz", "analysis/YiiP_lipids.xtc"),
         Preparation(cytoplasm="bottom"),
     ),
-    "adk": Example(
+    "adk": ExampleStructure(
         "Adenylate kinase opening",
         "A soluble enzyme that goes from closed to open: 98 frames of all-atom MD.",
         ("adk.psf", "adk_dims.dcd"),

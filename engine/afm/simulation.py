@@ -16,8 +16,8 @@ from engine.afm.structures.ensemble import Ensemble, Envelope
 from engine.afm.structures.pdb_text import pdb_text
 from engine.afm.structures.specimen import Specimen, known_times
 from engine.errors import InputError, require_positive
-from engine.parallel import fan_out, over_cores
-from engine.progress import Progress, silent
+from engine.running.parallel import fan_out, over_cores
+from engine.running.progress import Progress, silent
 
 _CHUNKS_PER_REMOTE_TASK = 8
 _JITTER, _NOISE = 1, 2  # separate random streams

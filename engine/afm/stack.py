@@ -8,6 +8,8 @@ import numpy as np
 
 from engine.errors import InputError, require_positive
 
+PER_FRAME = ("times_s", "particles", "movie_frames", "left_out")
+
 
 @dataclass(frozen=True, eq=False)
 class Stack:
@@ -25,6 +27,12 @@ class Stack:
         Where it came from, for people: a file's name, never its folder.
     settings : mapping
         What made it, as plain values; saved with it.
+    notes : tuple of str
+        What the user should be told about how it was read, such as pixels that were mended.
+    particles, movie_frames : ndarray of int, shape (frame,), optional
+        Which particle each frame shows, and which frame of the movie it was cut from.
+    left_out : ndarray of str, shape (frame,), optional
+        Why a frame stays out of maps and states; empty for one that is used.
     """
 
     heights: np.ndarray
@@ -32,6 +40,10 @@ class Stack:
     times_s: np.ndarray | None = None
     source: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    particles: np.ndarray | None = None
+    movie_frames: np.ndarray | None = None
+    left_out: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         heights = np.ascontiguousarray(self.heights, dtype=np.float32)
@@ -40,19 +52,43 @@ class Stack:
         if heights.ndim != 3 or heights.size == 0:
             raise InputError(f"heights must be (frame, y, x) and not empty, got shape {heights.shape}.")
         require_positive(pixel_nm=self.pixel_nm)
-        if self.times_s is not None and len(self.times_s) != len(heights):
-            raise InputError(f"times_s has {len(self.times_s)} entries for {len(heights)} frames.")
+        for name, column in self.frame_table.items():
+            if len(column) != len(heights):
+                raise InputError(f"{name} has {len(column)} entries for {len(heights)} frames.")
         object.__setattr__(self, "heights", heights)
         object.__setattr__(self, "pixel_nm", float(self.pixel_nm))
 
     def __len__(self) -> int:
         return len(self.heights)
 
+    @property
+    def frame_table(self) -> dict[str, np.ndarray]:
+        """The columns of `PER_FRAME` that are known."""
+        return {name: np.asarray(column) for name in PER_FRAME if (column := getattr(self, name)) is not None}
+
+    @property
+    def usable(self) -> np.ndarray:
+        """A mask of the frames that are not left out."""
+        return np.ones(len(self), bool) if self.left_out is None else np.asarray(self.left_out) == ""
+
     def take(self, frames: np.ndarray | slice) -> "Stack":
         """The frames chosen by indices, a mask or a slice."""
-        times_s = None if self.times_s is None else np.asarray(self.times_s)[frames]
-        return replace(self, heights=self.heights[frames], times_s=times_s)
+        columns: dict[str, Any] = {name: column[frames] for name, column in self.frame_table.items()}
+        return replace(self, heights=self.heights[frames], **columns)
+
+    def without_left_out(self) -> "Stack":
+        """The frames that maps and states may use."""
+        if (usable := self.usable).all():
+            return self
+        if not usable.any():
+            raise InputError(f"every frame is left out: {self.frame_table['left_out'][0]}.")
+        return self.take(usable)
+
+    def as_image(self, heights: np.ndarray, pixel_nm: float | None = None) -> "Stack":
+        """An image made from all the frames, such as their mean: of the same source, with no per-frame table."""
+        unknown: dict[str, Any] = dict.fromkeys(PER_FRAME)
+        return replace(self, heights=heights, pixel_nm=pixel_nm or self.pixel_nm, **unknown)
 
     def mean(self) -> "Stack":
-        """The mean image, as a stack of one frame."""
-        return replace(self, heights=self.heights.mean(axis=0, dtype=np.float64), times_s=None)
+        """The mean of the usable frames, as a stack of one frame."""
+        return self.as_image(self.without_left_out().heights.mean(axis=0, dtype=np.float64))

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from engine.cli.table_options import table_options
-from engine.progress import Progress
+from engine.running.progress import Progress
 from engine.smlm.annotation.edits import MEMBRANE
 from engine.smlm.field import Field
 from engine.smlm.formats import read_field, without_sidecars

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from engine.batch import Outcome
 from engine.cli.messages import report_failure
-from engine.progress import Progress, silent
+from engine.running.batch import FileOutcome
+from engine.running.progress import Progress, silent
 
 
 def positive_number(text: str) -> float:
@@ -25,7 +25,7 @@ def positive_integer(text: str) -> int:
 
 
 def add_scheduler(parser: argparse.ArgumentParser) -> None:
-    """Add `--scheduler`; pass its value to `engine.scheduler.connect`."""
+    """Add `--scheduler`; pass its value to `engine.running.scheduler.connect`."""
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler, not on this machine")
 
 
@@ -45,7 +45,7 @@ def terminal_progress() -> Iterator[Progress]:
         print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def report_batch(outcomes: Sequence[Outcome], args: argparse.Namespace, summarise: Callable[[Any], str]) -> int:
+def report_batch(outcomes: Sequence[FileOutcome], args: argparse.Namespace, summarise: Callable[[Any], str]) -> int:
     """Print a line for each input, the failures last, and return the exit status."""
     for outcome in outcomes:
         if outcome.error is None:

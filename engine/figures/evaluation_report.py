@@ -9,12 +9,12 @@ from engine import __version__
 from engine.figures.fields import as_data_url, with_scale_bar
 from engine.figures.segmentation import OUTCOMES, overlay_picture, precision_recall_figure, scores_table
 from engine.figures.svg import to_svg
-from engine.files import as_bytes, to_record
 from engine.smlm.annotation import label_mask
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.evaluation import Evaluation
-from engine.tables import write_csv
+from engine.storing.files import as_bytes, to_record
+from engine.storing.tables import write_csv
 
 FILE_NAMES = ("scores.csv", "folds.csv", "curves.csv", "fields.csv", "curves.svg", "settings.json", "report.html")
 

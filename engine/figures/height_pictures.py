@@ -13,7 +13,7 @@ from engine.afm.stack import Stack
 from engine.figures.fonts import picture_font
 from engine.figures.heights import HEIGHT_COLOURS
 from engine.figures.style import length_label, scale_bar_nm
-from engine.files import to_record
+from engine.storing.files import to_record
 
 MOST_ANIMATED_FRAMES = 200
 

@@ -11,7 +11,7 @@ from engine.afm.quality import GRADES, QualityMap, Scores, Study, grade
 from engine.afm.scanning import NAMED_TIPS
 from engine.figures.heights import height_figure
 from engine.figures.style import BLUE, GREY, ORANGE, RED, new_figure
-from engine.files import Target, writing
+from engine.storing.files import Target, writing
 
 _DASHES = dict(zip(GRADES, ("solid", "dash", "dot"), strict=True))
 _OUTLINE = ("black", 5), ("white", 2)

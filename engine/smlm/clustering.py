@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from engine.errors import InputError, require_positive
-from engine.parallel import CORES, over_cores
+from engine.running.parallel import CORES, over_cores
 from engine.smlm.neighbours import END, build_grid, locate, seek
 
 NOISE = -1

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from engine.files import Target, to_record, writing
 from engine.smlm.rendering import Raster
+from engine.storing.files import Target, to_record, writing
 
 
 @dataclass(frozen=True, eq=False)

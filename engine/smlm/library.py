@@ -20,13 +20,13 @@ from filelock import FileLock
 
 from engine import __version__
 from engine.errors import InputError, reading, require_file
-from engine.files import from_record, write_record
-from engine.fingerprint import file_digest
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
 from engine.smlm.formats import read_field, write_field
 from engine.smlm.simulation import simulate_field
-from engine.workspace import Workspace, safe_name
+from engine.storing.files import from_record, write_record
+from engine.storing.fingerprint import file_digest
+from engine.storing.workspace import Workspace, safe_name
 
 Step = Literal["original", "prepared", "segmented"]
 STEPS: tuple[Step, ...] = ("original", "prepared", "segmented")

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from engine.errors import InputError, require_positive
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 
 END = np.iinfo(np.int64).max
 # Cells are this much larger than asked, so that rounding never puts a neighbour one cell too far away.

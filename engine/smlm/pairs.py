@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from engine.errors import InputError
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 from engine.smlm.neighbours import NeighbourGrid, as_points, build_grid, locate, seek
 
 _COLUMNS_PER_RADIUS = 16

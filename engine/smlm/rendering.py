@@ -8,7 +8,7 @@ import numpy as np
 
 from engine import limits
 from engine.errors import InputError, require_positive
-from engine.parallel import CORES, over_cores
+from engine.running.parallel import CORES, over_cores
 from engine.smlm.field import Field
 
 Bounds = tuple[float, float, float, float]

@@ -10,8 +10,8 @@ from engine.afm.stack import Stack
 from engine.afm.states import example
 from engine.afm.states.export import frames_table, result_files, write_zip
 from engine.figures.states import gallery
-from engine.files import as_bytes
-from engine.tables import write_csv
+from engine.storing.files import as_bytes
+from engine.storing.tables import write_csv
 from pages.afm.clustering_parts import views
 from pages.afm.clustering_parts.choices import show_sidebar
 from pages.afm.clustering_parts.outcome import Outcome, find_outcome

@@ -13,10 +13,10 @@ from engine.afm.sharpening.settings import SharpenSettings
 from engine.afm.stack import Stack
 from engine.afm.structures import Specimen
 from engine.afm.structures.pdb_text import pdb_text
-from engine.cache import cached
 from engine.errors import naming
 from engine.figures.fitting import difference_figure, measured_figure, simulated_figure
-from engine.files import as_bytes, write_record
+from engine.storing.cache import cached
+from engine.storing.files import as_bytes, write_record
 from pages.afm.registered import pick_particles, registered
 from pages.afm.structure_picker import pick_specimen
 from pages.navigation import link_to

@@ -12,8 +12,8 @@ from engine.afm.formats import write_stack
 from engine.afm.simulation import Imaging, StackAtoms
 from engine.afm.structures import Ensemble, Specimen
 from engine.figures.height_pictures import MOST_ANIMATED_FRAMES, animation_gif, panels_png
-from engine.files import as_bytes
 from engine.limits import Limit
+from engine.storing.files import as_bytes
 from pages.afm.designer_parts.controls import choose_imaging
 from pages.afm.designer_parts.stage import Viewpoint, draw_stage, viewpoint
 from pages.afm.structure_picker import held, pick_specimen

@@ -16,10 +16,10 @@ from engine.afm.sharpening.profiles import Profile, map_profiles, towards_top
 from engine.afm.sharpening.resolution import Resolution, measure_resolution
 from engine.afm.sharpening.settings import FINDERS, HIGHEST_SYMMETRY, SharpenSettings
 from engine.afm.stack import Stack
-from engine.cache import cached
 from engine.errors import naming
 from engine.figures.sharpening import crossed_image, peaks_figure, profile_figure, resolution_figure
-from engine.files import as_bytes
+from engine.storing.cache import cached
+from engine.storing.files import as_bytes
 from pages.afm.registered import pick_particles, registered, stack_key
 from pages.navigation import link_to
 from pages.widgets.charts import chart, page_progress

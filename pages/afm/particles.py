@@ -13,8 +13,8 @@ from engine.afm.movies.export import LEVELLED_SUFFIX, PICKS_SUFFIX, write_picks
 from engine.afm.movies.simulation import simulate_movie
 from engine.afm.stack import Stack
 from engine.errors import InputError, MissingSettingError
-from engine.files import as_bytes
-from engine.fingerprint import fingerprint
+from engine.storing.files import as_bytes
+from engine.storing.fingerprint import fingerprint
 from pages.afm.particles_parts.choices import Choices, choices_for, show_sidebar
 from pages.afm.particles_parts.views import show_frame, show_gallery, show_timeline
 from pages.afm.stack_picker import pick_movie

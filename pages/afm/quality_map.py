@@ -11,7 +11,7 @@ from engine.afm.scanning import Tip
 from engine.afm.simulation import Imaging
 from engine.afm.structures import Specimen
 from engine.figures.quality import frames_figure, image_figures, noise_figure, quality_figure, write_report
-from engine.files import as_bytes
+from engine.storing.files import as_bytes
 from pages.afm.structure_picker import held, in_address, pick_specimen
 from pages.navigation import page
 from pages.widgets.charts import chart
@@ -153,7 +153,7 @@ def _show_study(study: Study, beside: DeltaGenerator) -> None:
 
 def _offer_actions(specimen: Specimen, quality: QualityMap, study: Study, least_ssim: float) -> None:
     def scores() -> bytes:
-        from engine.tables import write_csv  # pandas is slow to load, and only this needs it
+        from engine.storing.tables import write_csv  # pandas is slow to load, and only this needs it
 
         return as_bytes(write_csv, quality.table())
 

@@ -8,8 +8,8 @@ from engine.afm.registration import Poses
 from engine.afm.sharpening.maps import poses_of
 from engine.afm.sharpening.settings import SharpenSettings
 from engine.afm.stack import Stack
-from engine.cache import cached
-from engine.fingerprint import fingerprint
+from engine.storing.cache import cached
+from engine.storing.fingerprint import fingerprint
 from pages.afm.stack_picker import pick_stack
 from pages.widgets.charts import page_progress
 

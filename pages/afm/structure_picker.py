@@ -12,7 +12,7 @@ from engine.afm import structures
 from engine.afm.examples import EXAMPLES
 from engine.afm.structures import Ensemble, Preparation, Specimen
 from engine.afm.structures.preparation import EXTRAS, SUPPORTS, THERMAL_FRAMES
-from engine.fingerprint import fingerprint
+from engine.storing.fingerprint import fingerprint
 from pages.widgets.charts import page_progress
 from pages.widgets.files import file_stamp, pick_files
 from pages.widgets.messages import plain, showing_errors

@@ -6,8 +6,8 @@ from dataclasses import replace
 import streamlit as st
 
 from engine.figures.analysis.maps import cell_map
-from engine.parallel import fan_out
-from engine.smlm.analysis import AnalysisSettings, Survey, combine, compare_paired
+from engine.running.parallel import fan_out
+from engine.smlm.analysis import AnalysisSettings, FieldAnalyser, combine, compare_paired
 from engine.smlm.analysis.results import read_condition
 from engine.smlm.analysis.settings import DEFAULTS, MERGED, WHOLE
 from engine.smlm.analysis.wording import findings
@@ -120,7 +120,7 @@ def _ask_settings() -> AnalysisSettings:
     return AnalysisSettings(eps_nm, min_points, max_radius_nm, bin_nm, seed=seed)
 
 
-def _ask_channel(surveys: dict[str, Survey]) -> str:
+def _ask_channel(surveys: dict[str, FieldAnalyser]) -> str:
     channels = list(dict.fromkeys(channel for survey in surveys.values() for channel in survey.channels))
     if len(channels) == 1:
         return MERGED
@@ -133,10 +133,10 @@ def _ask_channel(surveys: dict[str, Survey]) -> str:
     )
 
 
-def _survey_all(entries: dict[str, LibraryField]) -> dict[str, Survey]:
+def _survey_all(entries: dict[str, LibraryField]) -> dict[str, FieldAnalyser]:
     """Divide each field into regions, once. The session holds its own, however many the shared cache has dropped."""
     earlier = st.session_state.get(_SURVEYS, {})
-    current: dict[str, Survey] = {}
+    current: dict[str, FieldAnalyser] = {}
     with page_progress() as progress:
         preview = st.empty()
         for done, entry in enumerate(entries.values()):
@@ -156,11 +156,11 @@ def _survey_all(entries: dict[str, LibraryField]) -> dict[str, Survey]:
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)
-def _survey(key: str, _entry: LibraryField) -> Survey:
+def _survey(key: str, _entry: LibraryField) -> FieldAnalyser:
     if _entry.has("segmented"):
-        return Survey(_entry.read(), _entry.name)
+        return FieldAnalyser(_entry.read(), _entry.name)
     if _entry.simulated:
         from engine.smlm.segmentation import segment
 
-        return Survey(segment(_entry.read()), _entry.name)
-    return Survey(labelled_field(_entry), _entry.name)
+        return FieldAnalyser(segment(_entry.read()), _entry.name)
+    return FieldAnalyser(labelled_field(_entry), _entry.name)

@@ -3,7 +3,6 @@
 import streamlit as st
 
 from engine.figures.fields import ChannelLook
-from engine.files import as_bytes
 from engine.smlm.annotation import (
     LONGEST_LABEL,
     Clear,
@@ -17,6 +16,7 @@ from engine.smlm.annotation.export import LABEL_PIXEL_NM, write_label_image, wri
 from engine.smlm.field import Field
 from engine.smlm.library import LibraryField
 from engine.smlm.rendering import Raster
+from engine.storing.files import as_bytes
 from pages.navigation import link_to
 from pages.smlm.display import choose_display
 from pages.smlm.field_picker import available_fields, choose_field, load, pick_field

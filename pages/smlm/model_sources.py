@@ -6,12 +6,12 @@ from pathlib import Path
 
 import streamlit as st
 
-from engine.fingerprint import fingerprint
-from engine.smlm.segmentation import shelf
+from engine.smlm.segmentation import model_store
 from engine.smlm.segmentation.cellpose_weights import LC1_URL, LICENCE_NOTE, download_weights, lc1_path
 from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import BUILT_IN, open_model, read_model, saved_models
 from engine.smlm.segmentation.training import pretrained_cellpose
+from engine.storing.fingerprint import fingerprint
 from pages.widgets.files import file_stamp, pick_files
 from pages.widgets.jobs import start_job, watch_job
 from pages.widgets.messages import showing_errors
@@ -61,12 +61,14 @@ def take_files(label: str, take: Callable[[list[Path]], object], *, key: str, mu
 def ask_cellpose_weights() -> Path | None:
     """The weights, once the user has chosen a file or downloaded them."""
     workspace = current_workspace()
-    weights = shelf.kept_cellpose_weights(workspace)
+    weights = model_store.kept_cellpose_weights(workspace)
     with st.expander("Cellpose's weights", expanded=weights is None):
         st.caption(f"Download LC1 here, or save {LC1_URL} and choose that file. {LICENCE_NOTE}")
         if not lc1_path().is_file():
             if st.button("Download LC1", icon=":material/cloud_download:"):
                 start_job(_DOWNLOAD, partial(download_weights, LC1_URL, lc1_path()))
             watch_job(_DOWNLOAD)
-        take_files("Weights", lambda paths: shelf.keep_cellpose_weights(paths[0], workspace), key="cellpose_weights")
+        take_files(
+            "Weights", lambda paths: model_store.keep_cellpose_weights(paths[0], workspace), key="cellpose_weights"
+        )
     return weights

@@ -6,14 +6,14 @@ import pandas as pd
 import streamlit as st
 
 from engine.figures.preparation import close_ups, drift_figure
-from engine.files import as_bytes
-from engine.fingerprint import fingerprint
 from engine.smlm.field import Field
 from engine.smlm.formats import write_field, write_thunderstorm
 from engine.smlm.library import LibraryField
 from engine.smlm.preparation import Drift, Prepared, PrepareSettings, estimate_drift, prepare, write_drift
 from engine.smlm.preparation.pipeline import PROJECTION_NOTE, has_depth
 from engine.smlm.preparation.saving import drift_of, prepare_all, save_prepared, saved_settings
+from engine.storing.files import as_bytes
+from engine.storing.fingerprint import fingerprint
 from pages.navigation import link_to
 from pages.smlm.field_picker import choose_field, current_library, load, pick_field
 from pages.smlm.prepare_parts.choices import Choices, show_sidebar

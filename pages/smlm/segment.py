@@ -7,15 +7,15 @@ import streamlit as st
 
 from engine.errors import naming
 from engine.figures.fields import ChannelLook
-from engine.files import as_bytes
 from engine.smlm.annotation import Mask, record_edits
 from engine.smlm.field import Field
 from engine.smlm.formats import write_field
 from engine.smlm.library import LibraryField
 from engine.smlm.segmentation.cells import Cells, find_cells
-from engine.smlm.segmentation.model import Maps, Model
+from engine.smlm.segmentation.model import Model, Prediction
 from engine.smlm.segmentation.pipeline import SegmentSettings, outlines_for
 from engine.smlm.segmentation.saving import Draft, read_receipt, segment_all
+from engine.storing.files import as_bytes
 from pages.navigation import link_to, page
 from pages.smlm.display import choose_display
 from pages.smlm.field_picker import available_fields, choose_field, load, pick_field, without_raw_example
@@ -62,12 +62,14 @@ def _draft(entry: LibraryField, field: Field, model: Model, model_key: str, sett
 
 
 @st.cache_resource(max_entries=16, show_spinner="Finding the membranes", show_time=True)
-def _predict(key: tuple[str, str], _field: Field, _model: Model) -> Maps:
+def _predict(key: tuple[str, str], _field: Field, _model: Model) -> Prediction:
     return _model.predict(_field)
 
 
 @st.cache_resource(max_entries=16, show_spinner="Finding the cells", show_time=True)
-def _find_cells(key: tuple[str, str], settings: SegmentSettings, _field: Field, _maps: Maps, _model: Model) -> Cells:
+def _find_cells(
+    key: tuple[str, str], settings: SegmentSettings, _field: Field, _maps: Prediction, _model: Model
+) -> Cells:
     return find_cells(outlines_for(_field, _maps, _model, settings), settings.smallest_cell_um2)
 
 

@@ -3,11 +3,11 @@
 import streamlit as st
 
 from engine.figures.fields import ChannelLook, as_png, field_picture, with_scale_bar
-from engine.files import as_bytes
 from engine.smlm.field import Field
 from engine.smlm.images import FieldImage, write_image
 from engine.smlm.library import LibraryField
 from engine.smlm.rendering import render
+from engine.storing.files import as_bytes
 from pages.navigation import link_to
 from pages.smlm.display import choose_display
 from pages.smlm.field_picker import load, pick_field

@@ -7,7 +7,7 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
-from engine.progress import Progress
+from engine.running.progress import Progress
 from pages.widgets.messages import plain
 
 

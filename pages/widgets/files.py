@@ -8,7 +8,7 @@ import streamlit as st
 from natsort import natsorted
 
 from engine.errors import InputError
-from engine.workspace import safe_name
+from engine.storing.workspace import safe_name
 from pages.widgets.messages import plain, showing_errors
 from pages.widgets.session import current_workspace, may_open_paths
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from engine.jobs import Job, JobQueue
+from engine.running.jobs import Job, JobQueue
 from pages.widgets.messages import plain
 from pages.widgets.session import current_workspace
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from benchmarks.ef2_field import PIXEL_NM, ef2_centres_nm
 from engine.afm import Stack, find_particles, open_movie, read_stack, write_stack
 from engine.afm.formats import movie as movie_module
-from engine.afm.movies import Example, Levelling, ParticleSettings, level, picking
+from engine.afm.movies import ExampleParticle, Levelling, ParticleSettings, level, picking
 from engine.afm.movies.simulation import simulate_movie
 from engine.afm.movies.tracking import follow
 from engine.errors import InputError, MissingSettingError
@@ -34,7 +34,7 @@ def assert_picked(particles, centres, shape, within=1.0):
 
 @pytest.mark.parametrize("by", ["size", "example"])
 def test_each_particle_is_followed_through_the_usable_frames(simulated, by):
-    clicked = Example(*simulated.centres_nm[2, 0] + 1.5, frame=2) if by == "example" else None
+    clicked = ExampleParticle(*simulated.centres_nm[2, 0] + 1.5, frame=2) if by == "example" else None
     found = find_particles(simulated.raw, ParticleSettings(example=clicked))
     usable = [frame for frame in range(12) if frame not in simulated.spoilt]
     assert (found.settings.method, tuple(found.left_out)) == (by, simulated.spoilt)
@@ -120,7 +120,7 @@ def test_an_example_tells_shapes_of_one_size_apart_at_any_angle():
     surface = domes(150, beads, width=10, height=3)
     surface += (domes(150, rings, width=20, height=5) - domes(150, rings, width=13, height=5)).clip(0)
     for centres in (rods, rings):
-        clicked = Example(centres[0][0] - 73, centres[0][1] - 75)
+        clicked = ExampleParticle(centres[0][0] - 73, centres[0][1] - 75)
         found = find_particles(as_measured(surface), ParticleSettings(example=clicked))
         assert_picked(found, centres, surface.shape, within=1.5)
 
@@ -130,7 +130,7 @@ def test_an_example_tells_shapes_of_one_size_apart_at_any_angle():
 def test_a_drifting_lattice_is_picked_on_its_oligomers(square, clicked):
     shifts = [(2.0 * frame, -1.0 * frame) for frame in range(5)]
     movie = as_measured(np.array([lattice(160, 22.0, shift, square=square) for shift in shifts]), noise=0.3)
-    found = find_particles(movie, ParticleSettings(example=Example(5.5, 0.5) if clicked else None))
+    found = find_particles(movie, ParticleSettings(example=ExampleParticle(5.5, 0.5) if clicked else None))
     assert found.on_lattice
     assert found.settings.size_nm == pytest.approx(22, abs=1)
     points = lattice_points(160, 22.0, square=square) - 79.5

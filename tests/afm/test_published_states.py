@@ -65,13 +65,13 @@ def test_hierarchical_irec_parts_the_sides_and_then_their_states():
     ],
 )
 def test_irec_ends_by_converging_cycling_or_running_out(monkeypatch, step, ending):
-    class Parts:
+    class PaperSteps:
         def progress(self, *args):
             pass
 
     monkeypatch.setattr(irec, "first_references", lambda parts, count: [0])
     monkeypatch.setattr(irec, "rec", lambda parts, refs: irec.Clusters([np.arange(20) == refs[0]], [], [step(refs[0])]))
-    assert irec.irec(Parts(), 1).ending == ending
+    assert irec.irec(PaperSteps(), 1).ending == ending
 
 
 def test_the_sparse_affinity_is_the_dense_formula_between_neighbours():

@@ -13,7 +13,7 @@ from engine.afm.states import ClusterSettings, auto, cluster_frames, state_maps,
 from engine.afm.states.copies import join_turned_copies
 from engine.afm.states.embedding import plane
 from engine.afm.states.example import IN_TRANSIT, example_states
-from engine.afm.states.frames import Frames
+from engine.afm.states.frames import UsableFrames
 from engine.afm.states.kinetics import kinetics, occupancy
 from engine.afm.states.representatives import representatives
 from engine.afm.states.residues import prominent_residues
@@ -75,7 +75,7 @@ def test_the_other_side_of_the_membrane_is_told_apart():
 
 def test_a_state_that_lies_two_ways_is_turned_back_and_joined():
     truth = planted([120, 60])
-    frames = Frames(truth.stack, aligned=False)
+    frames = UsableFrames(truth.stack, aligned=False)
     state, poses = truth.state[frames.order], frames.common_poses(frames.order)
     wrong = np.flatnonzero(state == 0)[:30]
     turned = poses.replaced(wrong, poses.take(wrong).after(Poses(np.array([120.0]), np.array([[0.3, 0.0]]))))

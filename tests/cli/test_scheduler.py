@@ -9,8 +9,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 from engine.afm import read_stack
-from engine.parallel import fan_out
-from engine.scheduler import connect
+from engine.running.parallel import fan_out
+from engine.running.scheduler import connect
 from tests import tasks
 
 FIELDS = [f"fields/field{number}.parquet" for number in (1, 2, 3)]

@@ -13,7 +13,7 @@ from engine.errors import InputError
 from engine.smlm import Field, read_field
 from engine.smlm.analysis import (
     AnalysisSettings,
-    Survey,
+    FieldAnalyser,
     analyse,
     compare_conditions,
     compare_paired,
@@ -183,11 +183,11 @@ def test_picked_cells_equal_the_others_left_out(field, analysis):
     rest = analysis.without([("field", cell) for cell in (1, 3, 4, 6)])
     assert_same(picked, rest, ["cells", "pairs", "cross"])
     with pytest.raises(InputError, match="none of the chosen cells"):
-        Survey(field, "field", cells=[99])
+        FieldAnalyser(field, "field", cells=[99])
 
 
 def test_a_survey_follows_changed_settings(field):
-    survey = Survey(field, "field")
+    survey = FieldAnalyser(field, "field")
     survey.analyse()
     settings = AnalysisSettings(eps_nm=40, bin_nm=25, seed=3)
     analysis = survey.analyse(settings)

@@ -13,11 +13,11 @@ from scipy.spatial import KDTree
 
 from benchmarks.scores import cell_f1
 from engine.errors import InputError
-from engine.files import as_bytes
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation import open_ilastik, segment
 from engine.smlm.segmentation.ilastik import exported_name, ilastik_files, write_ilastik_zip
 from engine.smlm.simulation import simulate_field
+from engine.storing.files import as_bytes
 
 SIMULATED = simulate_field(2, size_nm=(26_000, 22_000))
 FIELD, NAME = SIMULATED.field, exported_name(SIMULATED.field)

@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 from engine.errors import InputError
-from engine.files import as_bytes
 from engine.smlm import library as library_module
 from engine.smlm.annotation import Brush, record_edits
 from engine.smlm.annotation.export import write_labelled_set
 from engine.smlm.library import Library
 from engine.smlm.simulation import simulate_field
-from engine.workspace import Workspace
+from engine.storing.files import as_bytes
+from engine.storing.workspace import Workspace
 
 
 @pytest.fixture

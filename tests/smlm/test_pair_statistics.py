@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from engine.smlm.analysis import analyse
-from engine.smlm.analysis.masks import Mask
+from engine.smlm.analysis.masks import RegionMask
 from tests.smlm.patterns import RADIUS, cells, field_of, ring, thomas
 
 
@@ -24,7 +24,9 @@ def test_pair_chances_in_a_square_follow_their_closed_form():
     side, edges = 700.0, np.arange(0, 701, 50.0)
     share = edges / side
     expected = np.diff(np.pi * share**2 - 8 / 3 * share**3 + share**4 / 2)
-    np.testing.assert_allclose(Mask(np.ones((7, 7), bool), np.zeros(2), 100.0).pair_chances(edges), expected, rtol=5e-3)
+    np.testing.assert_allclose(
+        RegionMask(np.ones((7, 7), bool), np.zeros(2), 100.0).pair_chances(edges), expected, rtol=5e-3
+    )
 
 
 @pytest.mark.parametrize(

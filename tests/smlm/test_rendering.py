@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from engine.errors import InputError
 from engine.figures.fields import ChannelLook, channel_looks, field_picture, with_scale_bar
-from engine.files import as_bytes
 from engine.smlm.field import Field
 from engine.smlm.images import FieldImage, write_image
 from engine.smlm.rendering import Raster, render
+from engine.storing.files import as_bytes
 
 
 def field_of(xy, channel=0, names=("a",)):

@@ -10,7 +10,7 @@ from engine.smlm.annotation import Seed, Tracing, label_mask
 from engine.smlm.formats import write_field
 from engine.smlm.library import Library
 from engine.smlm.rendering import Raster
-from engine.smlm.segmentation import CellEdit, Otsu, SegmentSettings, picked_cells, read_model, segment, shelf
+from engine.smlm.segmentation import CellEdit, Otsu, SegmentSettings, model_store, picked_cells, read_model, segment
 from engine.smlm.segmentation.cells import apply_edits, find_cells
 from engine.smlm.segmentation.library_jobs import train_and_keep
 from engine.smlm.segmentation.model import Outlines
@@ -24,7 +24,7 @@ from engine.smlm.segmentation.saving import (
 )
 from engine.smlm.segmentation.training import TrainSettings
 from engine.smlm.simulation import simulate_field
-from engine.workspace import Workspace
+from engine.storing.workspace import Workspace
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "corrections-1" / "corrections.json"
 
@@ -88,7 +88,7 @@ def test_corrections_of_format_1_open(entry):
 
 def test_a_kept_model_replaces_none_and_stays_in_the_workspace(workspace):
     wishes = ("mine", "Mine", "otsu", "../up", "", "é" * 300, "é" * 300)
-    names = [shelf.keep_model(Otsu(), workspace, name) for name in wishes]
+    names = [model_store.keep_model(Otsu(), workspace, name) for name in wishes]
     assert names[:3] == ["mine", "Mine 2", "otsu 2"]
     assert sorted(saved_models(workspace)) == sorted(names)
 
@@ -101,5 +101,5 @@ def test_training_on_library_fields_keeps_a_model_that_finds_the_tracing(workspa
 
 def test_other_files_are_not_kept_as_ilastik_results(workspace):
     with pytest.raises(InputError, match="Probabilities"):
-        shelf.keep_ilastik_results([SAMPLE], workspace)
-    assert shelf.kept_ilastik(workspace) is None
+        model_store.keep_ilastik_results([SAMPLE], workspace)
+    assert model_store.kept_ilastik(workspace) is None

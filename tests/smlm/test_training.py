@@ -11,7 +11,6 @@ from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.scores import aucnpr
 from engine.errors import InputError
-from engine.fingerprint import fingerprint
 from engine.smlm.annotation import label_mask
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation import TrainSettings, open_model, read_model, segment, train, write_model
@@ -21,6 +20,7 @@ from engine.smlm.segmentation.fitting import cross_entropy, fit
 from engine.smlm.segmentation.forest import FEATURES, Forest, grow_trees, learn_from_strokes
 from engine.smlm.segmentation.torch_layers import TorchUnet
 from engine.smlm.simulation import simulate_field
+from engine.storing.fingerprint import fingerprint
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "models-1"
 

@@ -16,8 +16,8 @@ from engine.afm.scanning import Grid, scan
 from engine.afm.sharpening.summits import stack_noise_nm
 from engine.afm.stack import Stack
 from engine.errors import InputError, naming
-from engine.parallel import over_cores
-from engine.progress import Progress, silent
+from engine.running.parallel import over_cores
+from engine.running.progress import Progress, silent
 
 _SEARCH_BEADS = 1500
 _WIDE_SWEEP = Sweep(views=300, turns=36, tip_step=1.7, shifts=2, shift_step=1.2)

@@ -13,7 +13,7 @@ from engine.afm.registration import Poses
 from engine.afm.registration.resampling import grid_points, sample
 from engine.afm.scanning import Grid, scan
 from engine.afm.stack import Stack
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 
 ACROSS = 28  # pixels
 

@@ -14,7 +14,7 @@ from engine import limits
 from engine.afm.formats.calibration import infer_frame_axis
 from engine.afm.formats.recording import Recording, choose_channel, packed_frames, pixel_size, require_bytes
 from engine.errors import InputError
-from engine.files import from_record
+from engine.storing.files import from_record
 
 PICKLE_REFUSAL = (
     "it is a pickle, which can run code and is never opened; in the Python that made it, save the images with "

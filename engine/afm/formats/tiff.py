@@ -16,7 +16,7 @@ from engine import limits
 from engine.afm.formats.arrays import from_array
 from engine.afm.formats.recording import Recording, choose_channel, packed_frames, pixel_size, require_bytes
 from engine.errors import InputError
-from engine.files import from_record
+from engine.storing.files import from_record
 
 # tifffile logs the damage that it works around; what matters of it is raised here as one sentence.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())

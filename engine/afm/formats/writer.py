@@ -12,7 +12,7 @@ import tifffile
 from engine.afm.formats.movie import Movie
 from engine.afm.stack import Stack
 from engine.errors import InputError
-from engine.files import Target, to_record, writing
+from engine.storing.files import Target, to_record, writing
 
 WRITTEN_SUFFIXES = (".tif", ".tiff", ".npz")
 

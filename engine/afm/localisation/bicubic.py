@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numba.extending import register_jitable
 
-from engine.afm.lanes import Lanes, fused, product
+from engine.afm.simd import Vector, fused, product
 
 # As a tuple, its length is part of its type: each expansion gets its own kernel, with the phases unrolled.
 Weights = tuple[tuple[np.float32, ...], ...]
@@ -28,7 +28,7 @@ def cubic_weights(expand: int) -> Weights:
 
 
 @register_jitable(forceinline=True)
-def interpolate(five: Lanes, weights: Weights, phase: int, along_x: bool) -> Lanes:
+def interpolate(five: Vector, weights: Weights, phase: int, along_x: bool) -> Vector:
     """One phase of the middle of five pixels. Takes numbers or lanes."""
     if 2 * phase + 1 == len(weights):
         return five[2]

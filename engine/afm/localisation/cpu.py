@@ -12,9 +12,10 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from engine.afm.lanes import (
+from engine.afm.localisation.bicubic import Weights, cubic_weights, interpolate
+from engine.afm.simd import (
     WIDTH,
-    Lanes,
+    Vector,
     count_true,
     first,
     lane_numbers,
@@ -25,7 +26,6 @@ from engine.afm.lanes import (
     store,
     where,
 )
-from engine.afm.localisation.bicubic import Weights, cubic_weights, interpolate
 
 TALLEST_NM = 1e12
 BAND = 8  # rows; with _GROUP frames at a time, their sums stay in the fastest cache
@@ -179,7 +179,7 @@ def _pad(heights: np.ndarray, frame: int, top: int, count: int, padded: np.ndarr
 
 
 @register_jitable(forceinline=True)
-def _four(array: np.ndarray, at: int, step: int) -> Lanes:
+def _four(array: np.ndarray, at: int, step: int) -> Vector:
     return load(array, at), load(array, at + step), load(array, at + 2 * step), load(array, at + 3 * step)
 
 
@@ -239,7 +239,7 @@ def _add_peaks(
 
 
 @register_jitable(forceinline=True)
-def _across(enlarged: np.ndarray, at: int, left: int, right: int) -> tuple[Lanes, Lanes]:
+def _across(enlarged: np.ndarray, at: int, left: int, right: int) -> tuple[Vector, Vector]:
     """Enlarged heights, and the highest of each and its two neighbours in the row."""
     values = load(enlarged, at)
     return values, max(values, max(load(enlarged, at + left), load(enlarged, at + right)))

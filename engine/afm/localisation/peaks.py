@@ -9,7 +9,7 @@ from engine.afm import gpu
 from engine.afm.localisation import cpu
 from engine.afm.stack import Stack
 from engine.errors import InputError
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 
 EXPAND = 3
 LARGEST_EXPAND = 16

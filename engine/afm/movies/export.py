@@ -11,8 +11,8 @@ from engine.afm.movies.particles import Drop, Particles, find_particles, levelle
 from engine.afm.movies.screening import describe_left_out
 from engine.afm.movies.settings import ParticleSettings
 from engine.errors import naming
-from engine.files import Target
-from engine.progress import Progress, part, silent
+from engine.running.progress import Progress, part, silent
+from engine.storing.files import Target
 
 PICKS_SUFFIX, LEVELLED_SUFFIX = ".picks.csv", ".levelled.tif"
 
@@ -21,7 +21,7 @@ def write_picks(particles: Particles, target: Target) -> None:
     """Write a row for each crop of the stack, in its order."""
     import pandas as pd
 
-    from engine.tables import write_csv
+    from engine.storing.tables import write_csv
 
     write_csv(pd.DataFrame({"crop": range(len(particles)), **particles.picks}).round(4), target)
 

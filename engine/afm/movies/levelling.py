@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from engine.afm.noise import noise_nm, robust_spread
 from engine.afm.stack import Stack
 from engine.errors import InputError
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 
 ORDERS = (0, 1, 2, 3)
 _LEAST_SIDE = 8

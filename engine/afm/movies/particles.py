@@ -17,8 +17,8 @@ from engine.afm.movies.settings import ParticleSettings
 from engine.afm.movies.tracking import follow, usual_reach
 from engine.afm.stack import Stack
 from engine.errors import InputError, naming
-from engine.parallel import over_cores
-from engine.progress import Progress, part, silent
+from engine.running.parallel import over_cores
+from engine.running.progress import Progress, part, silent
 
 # A particle's number, or that and the one frame in which to drop it.
 Drop = int | tuple[int, int]

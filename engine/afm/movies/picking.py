@@ -12,7 +12,7 @@ from engine.afm.movies.by_size import LEAST_SIZE, objects_of_any_size, pick_by_s
 from engine.afm.movies.images import blur, no_picks
 from engine.afm.movies.lattice import lattice_spacing
 from engine.afm.movies.levelling import level
-from engine.afm.movies.settings import Example, ParticleSettings
+from engine.afm.movies.settings import ExampleParticle, ParticleSettings
 from engine.errors import InputError, MissingSettingError
 
 _SURVEYED_FRAMES = 12
@@ -69,7 +69,7 @@ def _on_lattice(
     movie: Movie, images: Sequence[np.ndarray], first: int, size: float, settings: ParticleSettings
 ) -> Picker:
     settings = _with_box(replace(settings, method="example"), size, 1.2 * size, movie.pixel_nm)
-    image, x, y = _example_in_pixels(movie, settings.example or Example(0, 0, first), settings)
+    image, x, y = _example_in_pixels(movie, settings.example or ExampleParticle(0, 0, first), settings)
     margin = box_side(settings, movie.pixel_nm) / 2
     template = template_at(image, x, y, size=size, radius=0.7 * size, margin=margin, on_lattice=True)
     template = template.averaged([image, *images])
@@ -83,7 +83,7 @@ def _on_lattice(
 def _like_a_particle(
     movie: Movie, images: Sequence[np.ndarray], first: int, width: float | None, settings: ParticleSettings
 ) -> Picker:
-    image, x, y = _example_in_pixels(movie, settings.example or Example(0, 0, first), settings)
+    image, x, y = _example_in_pixels(movie, settings.example or ExampleParticle(0, 0, first), settings)
     objects = pick_by_size(image, width) if width else no_picks()
     if settings.example is None:
         if not len(objects):
@@ -110,7 +110,9 @@ def _under(objects: np.ndarray, x: float, y: float) -> np.ndarray:
     return objects[np.argsort(objects["width"])[:1]]
 
 
-def _example_in_pixels(movie: Movie, example: Example, settings: ParticleSettings) -> tuple[np.ndarray, float, float]:
+def _example_in_pixels(
+    movie: Movie, example: ExampleParticle, settings: ParticleSettings
+) -> tuple[np.ndarray, float, float]:
     frames, rows, columns = movie.shape
     half_x, half_y = columns * movie.pixel_nm / 2, rows * movie.pixel_nm / 2
     if not (abs(example.x_nm) <= half_x and abs(example.y_nm) <= half_y and 0 <= example.frame < frames):

@@ -6,7 +6,7 @@ import numpy as np
 
 from engine.afm.formats import Movie
 from engine.afm.stack import Stack
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 
 _MOST_RANGES = 12
 

@@ -9,7 +9,7 @@ from engine.errors import InputError, require_positive
 METHODS = ("auto", "size", "example")
 
 
-class Example(NamedTuple):
+class ExampleParticle(NamedTuple):
     """A point on a particle, measured from the centre of a frame."""
 
     x_nm: float
@@ -40,7 +40,7 @@ class ParticleSettings:
     levelling: Levelling = field(default_factory=Levelling)
     method: str = "auto"
     size_nm: float | None = None
-    example: Example | None = None
+    example: ExampleParticle | None = None
     min_height_nm: float | None = None
     min_likeness: float | None = None
     box_nm: float | None = None

@@ -15,7 +15,7 @@ from engine.afm.scanning import Grid, Tip, scan
 from engine.afm.similarity import masked_ssim
 from engine.afm.stack import Stack
 from engine.afm.structures import Ensemble, Specimen
-from engine.fingerprint import fingerprint
+from engine.storing.fingerprint import fingerprint
 
 BENCHMARK_TIP_NM = 0.2
 BENCHMARK_PIXEL_NM = 0.2

@@ -10,7 +10,7 @@ from engine.afm.localisation import sum_enlarged
 from engine.afm.quality.bench import Bench, Images, frames_in_a_run, images_from_sums, on_one_grid, score
 from engine.afm.scanning import Tip, scan
 from engine.afm.structures import Ensemble, Specimen
-from engine.cache import cached
+from engine.storing.cache import cached
 
 NOISES_NM = (0.05, 0.1, 0.2, 0.3, 0.5, 1.0)
 _FRAME_COUNTS = [step * 10**power for power in range(6) for step in (1, 3)]

@@ -11,10 +11,10 @@ import numpy as np
 from engine.afm.quality.bench import Bench, score
 from engine.afm.scanning import Tip
 from engine.afm.structures import Ensemble, Specimen
-from engine.cache import cached
 from engine.errors import InputError, require_positive
-from engine.parallel import fan_out
-from engine.progress import Progress, silent
+from engine.running.parallel import fan_out
+from engine.running.progress import Progress, silent
+from engine.storing.cache import cached
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ from engine.afm.registration.poses import Poses
 from engine.afm.registration.window import Window, find_window
 from engine.afm.stack import Stack
 from engine.errors import InputError
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 
 STARTS = 3
 START_FRAMES = 120

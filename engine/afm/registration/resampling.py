@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.afm.registration.poses import Poses
 from engine.afm.stack import Stack
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 
 PIXELS_AT_ONCE = 2**21
 

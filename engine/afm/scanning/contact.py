@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from engine.afm.lanes import Lanes, where
 from engine.afm.scanning.geometry import Tip
+from engine.afm.simd import Vector, where
 
 Cone = tuple[Any, Any, Any]
 
@@ -19,7 +19,7 @@ def cone_of(tip: Tip) -> Cone:
 
 
 @register_jitable(forceinline=True)
-def contact(dx: Lanes, dy: Lanes, reach: Lanes, cone: Cone) -> tuple[Lanes, Lanes]:
+def contact(dx: Vector, dy: Vector, reach: Vector, cone: Cone) -> tuple[Vector, Vector]:
     """How far the centre of the tip's sphere rests above an atom's centre, and the `run` of that surface.
 
     The tip is (dx, dy) from the atom, and `reach` is the sum of their radii. The surface is concave, and its

@@ -15,11 +15,12 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from engine.afm.lanes import (
+from engine.afm.scanning.contact import Cone, contact
+from engine.afm.simd import (
     TILE,
     TILE_ROWS,
     WIDTH,
-    Lanes,
+    Vector,
     count_true,
     first,
     largest,
@@ -33,7 +34,6 @@ from engine.afm.lanes import (
     store_tile,
     where,
 )
-from engine.afm.scanning.contact import Cone, contact
 
 FARTHEST_NM = 1e9
 COLUMNS = 32  # along x and along y
@@ -116,13 +116,13 @@ def _push(pending: np.ndarray, waiting: int, box: Box, at: int, count: int) -> i
 
 
 @register_jitable(forceinline=True)
-def _atoms(lists: np.ndarray, at: int) -> Lanes:
+def _atoms(lists: np.ndarray, at: int) -> Vector:
     row = lists.shape[1]
     return load(lists, at), load(lists, row + at), load(lists, 2 * row + at), load(lists, 3 * row + at)
 
 
 @register_jitable(forceinline=True)
-def _append(lists: np.ndarray, at: int, atoms: Lanes, keep: Lanes) -> int:
+def _append(lists: np.ndarray, at: int, atoms: Vector, keep: Vector) -> int:
     row = lists.shape[1]
     store(lists, at, packed(atoms[0], keep))
     store(lists, row + at, packed(atoms[1], keep))
@@ -183,14 +183,14 @@ def _drop_buried(lists: np.ndarray, count: int, summits: np.ndarray, cone: Cone)
 
 
 @register_jitable(forceinline=True)
-def _footprint(z: Lanes, reach: Lanes, cone: Cone) -> Lanes:
+def _footprint(z: Vector, reach: Vector, cone: Cone) -> Vector:
     """How far sideways an atom lifts the tip off the support: `Tip.reach_nm` on lanes."""
     on_sphere = max(min(z, reach * (-1 / cone[0])), 0 - reach)
     return math.sqrt((reach - on_sphere) * (reach + on_sphere)) + max(z - on_sphere, 0) * math.sqrt(cone[1])
 
 
 @register_jitable(forceinline=True)
-def _column(position: Lanes) -> Lanes:
+def _column(position: Vector) -> Vector:
     number = math.floor(position * (1 / _COLUMN_NM))
     return number - math.floor(number * (1 / COLUMNS)) * COLUMNS
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from engine import limits
 from engine.afm import gpu
-from engine.afm.lanes import TILE, WIDTH
 from engine.afm.scanning.contact import cone_of
 from engine.afm.scanning.cpu import COLUMNS, FARTHEST_NM, scan_region
 from engine.afm.scanning.geometry import Grid, Tip
+from engine.afm.simd import TILE, WIDTH
 from engine.afm.stack import Stack
 from engine.errors import InputError
-from engine.parallel import CORES, over_cores
+from engine.running.parallel import CORES, over_cores
 
 _WORTH_A_THREAD = 8_000  # atoms over all frames; eight pixels cost about as much as one
 _LARGEST_BLOCK = 2**18  # atoms

@@ -11,8 +11,8 @@ from engine.afm.sharpening.resolution import Resolution, measure_resolution
 from engine.afm.sharpening.settings import SharpenSettings
 from engine.afm.stack import Stack
 from engine.errors import naming
-from engine.files import Target
-from engine.progress import Progress, part, silent
+from engine.running.progress import Progress, part, silent
+from engine.storing.files import Target
 
 
 def sharpen_file(
@@ -59,6 +59,6 @@ def _write_columns(columns: dict[str, Any], target: Target) -> None:
     # pandas takes longer to load than a map does to build.
     import pandas as pd
 
-    from engine.tables import write_csv
+    from engine.storing.tables import write_csv
 
     write_csv(pd.DataFrame(columns).round(5), target)

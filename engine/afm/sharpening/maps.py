@@ -12,7 +12,7 @@ from engine.afm.sharpening.settings import SharpenSettings
 from engine.afm.sharpening.summits import find_summits
 from engine.afm.stack import Stack
 from engine.errors import InputError
-from engine.progress import Progress, part, silent
+from engine.running.progress import Progress, part, silent
 
 SMALLEST_SIDE = 8
 

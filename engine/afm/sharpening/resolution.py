@@ -12,7 +12,7 @@ from engine.afm.registration.resampling import coarsened, grid_points
 from engine.afm.sharpening.maps import Sharpened, mean_of, on_reference, poses_of
 from engine.afm.sharpening.profiles import top_of
 from engine.afm.stack import Stack
-from engine.progress import Progress, part, silent
+from engine.running.progress import Progress, part, silent
 
 CUT_OFF = 1 / 7
 FEWEST_FRAMES = 30

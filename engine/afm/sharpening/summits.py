@@ -8,7 +8,7 @@ import numpy as np
 from engine.afm.localisation.peaks import Peaks, unusable_heights
 from engine.afm.noise import noise_nm
 from engine.afm.stack import Stack
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 
 THRESHOLD = 3.5
 WIDEST_SMOOTHING = 2.5  # pixels

@@ -9,10 +9,10 @@ from engine.afm.registration.matching import match
 from engine.afm.states.components import fit_components, fit_filling
 from engine.afm.states.copies import join_turned_copies
 from engine.afm.states.counting import find_states
-from engine.afm.states.frames import Frames
+from engine.afm.states.frames import UsableFrames
 from engine.afm.states.mixture import compact
 from engine.afm.states.result import Sorting
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 
 FEATURES = 40
 SEARCHED_FRAMES = 12_000  # the states are looked for among these; the rest are only assigned
@@ -21,7 +21,7 @@ ROUNDS = 3
 FRAMES_AT_ONCE = 8192
 
 
-def sort_automatically(frames: Frames, count: int | None, progress: Progress = silent) -> Sorting:
+def sort_automatically(frames: UsableFrames, count: int | None, progress: Progress = silent) -> Sorting:
     searched, rest = np.split(frames.order, [SEARCHED_FRAMES])
     progress(0.0, "Looking for states" if frames.aligned else "Registering the frames")
     poses = frames.common_poses(searched)
@@ -58,13 +58,15 @@ def sort_automatically(frames: Frames, count: int | None, progress: Progress = s
     return Sorting(labels, Poses.joined(all_poses), features)
 
 
-def count_states(frames: Frames, poses: Poses) -> int:
+def count_states(frames: UsableFrames, poses: Poses) -> int:
     """The number of states among the frames as they lie in these poses."""
     searched = slice(SEARCHED_FRAMES)
     return int(partition(embed(frames, frames.order[searched], poses.take(searched))[1], None).max()) + 1
 
 
-def embed(frames: Frames, chosen: np.ndarray, poses: Poses) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
+def embed(
+    frames: UsableFrames, chosen: np.ndarray, poses: Poses
+) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:
     """What takes rows of pixels to the principal components of the chosen frames, and those frames' own scores."""
     rng, rows = np.random.default_rng(frames.seed), frames.rows(chosen, poses, np.nan)
     filling = None if frames.aligned else fit_filling(rows[:FILLING_FRAMES], rng)

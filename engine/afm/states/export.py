@@ -14,12 +14,12 @@ from engine.afm.formats import write_stack
 from engine.afm.registration import apply_poses
 from engine.afm.stack import Stack
 from engine.afm.states.kinetics import kinetics
-from engine.afm.states.maps import MIN_CONFIDENCE, Maps, settled_frames, similarities
+from engine.afm.states.maps import MIN_CONFIDENCE, StateMaps, settled_frames, similarities
 from engine.afm.states.representatives import representatives
 from engine.afm.states.result import Clustering
 from engine.afm.states.settings import STABLE_SHARE
-from engine.files import Target, write_record, writing
-from engine.tables import write_csv
+from engine.storing.files import Target, write_record, writing
+from engine.storing.tables import write_csv
 
 Writers = dict[str, Callable[[Target], None]]
 
@@ -66,7 +66,7 @@ def between_states(values: np.ndarray, row_name: str = "state") -> pd.DataFrame:
 def result_files(
     stack: Stack,
     clustering: Clustering,
-    maps: Sequence[Maps],
+    maps: Sequence[StateMaps],
     *,
     min_confidence: float = MIN_CONFIDENCE,
     stacks: bool = False,
@@ -99,7 +99,7 @@ def result_files(
     return files
 
 
-def _map_settings(maps: Maps) -> dict[str, object]:
+def _map_settings(maps: StateMaps) -> dict[str, object]:
     return {name: maps.lafm.settings[name] for name in ("finder", "expand", "sigma_nm")}
 
 

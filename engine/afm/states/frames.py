@@ -17,7 +17,7 @@ SMALLEST_SIDE = 8
 WIDEST = 48  # aligned images are averaged down to this many pixels a side
 
 
-class Frames:
+class UsableFrames:
     """The frames of a stack that show something. Methods see them only in `order`, so shuffling changes nothing."""
 
     def __init__(self, stack: Stack, *, aligned: bool, seed: int = 0) -> None:

@@ -17,7 +17,7 @@ MIN_CONFIDENCE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Maps:
+class StateMaps:
     """The registered mean and the LAFM map of some frames, given by their indices."""
 
     frames: np.ndarray
@@ -33,12 +33,12 @@ def maps_of(
     expand: int = EXPAND,
     sigma_nm: float = SIGMA_NM,
     finder: str = "auto",
-) -> Maps:
+) -> StateMaps:
     """The maps of `frames`, which lie in the matching `poses`, as the `lafm` command builds them."""
     aligned = not (poses.angle_deg.any() or poses.shift_nm.any())
     settings = SharpenSettings(aligned=aligned, finder=finder, expand=expand, sigma_nm=sigma_nm)
     result = sharpen(stack.take(frames), settings, poses=poses)
-    return Maps(frames, result.mean, result.lafm)
+    return StateMaps(frames, result.mean, result.lafm)
 
 
 def settled_frames(clustering: Clustering, state: int, min_confidence: float = MIN_CONFIDENCE) -> np.ndarray:
@@ -57,7 +57,7 @@ def state_maps(
     min_confidence: float = MIN_CONFIDENCE,
     expand: int = EXPAND,
     sigma_nm: float = SIGMA_NM,
-) -> list[Maps]:
+) -> list[StateMaps]:
     """Each state's maps, leaving out frames under `min_confidence`: those in transit and those unlike any state."""
     chosen = (settled_frames(clustering, state, min_confidence) for state in range(clustering.count))
     return [maps_of(stack, own, clustering.poses.take(own), expand=expand, sigma_nm=sigma_nm) for own in chosen]

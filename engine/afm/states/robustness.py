@@ -10,7 +10,7 @@ from engine.afm.stack import Stack
 from engine.afm.states.mixture import overlaps
 from engine.afm.states.result import Clustering
 from engine.afm.states.sorting import cluster_frames
-from engine.progress import Progress, part, silent
+from engine.running.progress import Progress, part, silent
 
 NOISE_SHARES = (0.01, 0.03, 0.05, 0.10)
 TESTED_FRAMES = 10_000

@@ -8,11 +8,11 @@ from threadpoolctl import threadpool_limits
 from engine.afm.registration import Poses
 from engine.afm.stack import Stack
 from engine.afm.states import auto
-from engine.afm.states.frames import Frames
+from engine.afm.states.frames import UsableFrames
 from engine.afm.states.result import Clustering
 from engine.afm.states.settings import ClusterSettings
 from engine.errors import InputError, naming
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 
 FRAMES_PER_STATE = 5
 
@@ -21,7 +21,7 @@ def cluster_frames(stack: Stack, settings: ClusterSettings | None = None, *, pro
     """Sort the frames of a stack of single particles into conformational states, and find each one's pose."""
     settings = settings or ClusterSettings()
     with naming(stack.source):
-        frames = Frames(stack, aligned=settings.aligned, seed=settings.seed)
+        frames = UsableFrames(stack, aligned=settings.aligned, seed=settings.seed)
         _check_count(settings.states, len(frames.order))
     # The matrices are small, and a second thread only waits.
     with threadpool_limits(1, "blas"):

@@ -48,7 +48,7 @@ class Atoms:
         return np.flatnonzero(np.diff(self.residues, prepend=-1))
 
 
-class Frames(NamedTuple):
+class Coordinates(NamedTuple):
     """Coordinates in nm. A box's rows are its vectors, the first along x and the second in the xy plane."""
 
     positions: np.ndarray  # float32 (frame, atom, 3)
@@ -63,7 +63,7 @@ class Trajectory(Protocol):
 
     def __len__(self) -> int: ...
 
-    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Frames:
+    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Coordinates:
         """New arrays for these frames and atoms, both given as rising indices."""
 
 
@@ -77,9 +77,9 @@ class HeldFrames:
     def __len__(self) -> int:
         return len(self._positions)
 
-    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Frames:
+    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Coordinates:
         positions = self._positions[frames].take(atoms, axis=1)
-        return Frames(positions, np.tile(self._box, (len(frames), 1, 1)), np.full(len(frames), np.nan))
+        return Coordinates(positions, np.tile(self._box, (len(frames), 1, 1)), np.full(len(frames), np.nan))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from engine import __version__, limits
 from engine.afm.structures.formats import read_structure
-from engine.cache import cache_folder
 from engine.errors import InputError, naming
-from engine.files import writing
+from engine.storing.cache import cache_folder
+from engine.storing.files import writing
 
 OPM_URL = "https://opm-assets.storage.googleapis.com/pdb"
 RCSB_URL = "https://files.rcsb.org/download"

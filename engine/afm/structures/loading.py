@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from engine.afm.structures import notes
-from engine.afm.structures.atoms import Atoms, Frames, Trajectory, usable_boxes
+from engine.afm.structures.atoms import Atoms, Coordinates, Trajectory, usable_boxes
 from engine.afm.structures.formats import open_frames, read_structure
 from engine.afm.structures.periodic import find_joints
 from engine.afm.structures.placement import UPSIDE_DOWN, Placement, broadest_face_down, placed, rotation_matrix
@@ -37,7 +37,12 @@ def load_specimen(
 
 
 def _prepare(
-    files: tuple[Path, ...], name: str, atoms: Atoms, trajectory: Trajectory, first: Frames, preparation: Preparation
+    files: tuple[Path, ...],
+    name: str,
+    atoms: Atoms,
+    trajectory: Trajectory,
+    first: Coordinates,
+    preparation: Preparation,
 ) -> Specimen:
     kinds, wanted = kinds_of(atoms), is_first_location(atoms)
     scanned = scanned_atoms(atoms, kinds, first, preparation) & wanted
@@ -110,7 +115,7 @@ def _prepare(
 
 
 def _settle(
-    atoms: Atoms, kinds: np.ndarray, scanned: np.ndarray, first: Frames, membrane: Membrane | None, aligned: bool
+    atoms: Atoms, kinds: np.ndarray, scanned: np.ndarray, first: Coordinates, membrane: Membrane | None, aligned: bool
 ) -> tuple[Placement, np.ndarray]:
     """Make the first frame whole, in place. Returns a placement yet to be oriented, and each z from the membrane."""
     positions, box = first.positions[0], first.boxes[0]
@@ -159,7 +164,7 @@ def _choose_side(depths: np.ndarray, membrane: Membrane | None, preparation: Pre
 
 
 def _orient(
-    placement: Placement, first: Frames, molecule: np.ndarray, side: str, preparation: Preparation
+    placement: Placement, first: Coordinates, molecule: np.ndarray, side: str, preparation: Preparation
 ) -> tuple[Placement, float]:
     """Turn the side up and centre what protrudes. Also returns the height of the highest atom's centre."""
     view = rotation_matrix(preparation.rotation_deg) @ (UPSIDE_DOWN if side == "bottom" else np.eye(3))

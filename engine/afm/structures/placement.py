@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from engine.afm.structures.atoms import Frames, usable_boxes
+from engine.afm.structures.atoms import Coordinates, usable_boxes
 from engine.afm.structures.periodic import Joints, nearest_image
 from engine.afm.structures.support import Membrane
 
 UPSIDE_DOWN = np.diag([1.0, -1.0, -1.0])  # a half turn about x, so that the molecule keeps its handedness
 
 
-class Poses(NamedTuple):
+class Placements(NamedTuple):
     """A placed position is `rotations[frame] @ position + shifts[frame]`, before any resting on a flat support."""
 
     rotations: np.ndarray
@@ -34,7 +34,7 @@ class Placement:
     view: np.ndarray  # the rotation that the side and the user's angles make
     centring: np.ndarray
 
-    def poses(self, frames: Frames) -> Poses:
+    def poses(self, frames: Coordinates) -> Placements:
         """Make the frames whole, in place, and work out where each goes."""
         boxes = usable_boxes(frames.boxes)
         self.joints.make_whole(frames.positions, boxes)
@@ -54,10 +54,10 @@ class Placement:
         fixed = np.tile(self.view, (len(boxes), 1, 1))
         rotations = self.view @ fits if self.aligned else fixed
         shifts -= (rotations @ centres[:, :, None])[:, :, 0]
-        return Poses(rotations, shifts, fixed if self.aligned else self.view @ fits.transpose(0, 2, 1))
+        return Placements(rotations, shifts, fixed if self.aligned else self.view @ fits.transpose(0, 2, 1))
 
 
-def placed(positions: np.ndarray, atoms: np.ndarray, poses: Poses) -> np.ndarray:
+def placed(positions: np.ndarray, atoms: np.ndarray, poses: Placements) -> np.ndarray:
     """These atoms of each frame, in their new places."""
     out = np.empty((len(positions), len(atoms), 3), np.float32)
     matrices = np.concatenate([poses.rotations, poses.shifts[:, :, None]], axis=2).astype(np.float32)

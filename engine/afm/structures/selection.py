@@ -4,7 +4,7 @@ import fnmatch
 
 import numpy as np
 
-from engine.afm.structures.atoms import Atoms, Frames
+from engine.afm.structures.atoms import Atoms, Coordinates
 from engine.afm.structures.preparation import Preparation
 from engine.afm.structures.residues import Kind, is_polymer
 from engine.errors import InputError, MissingSettingError
@@ -12,7 +12,7 @@ from engine.errors import InputError, MissingSettingError
 _EXTRAS = {"lipids": Kind.LIPID, "water": Kind.WATER, "ions": Kind.ION}
 
 
-def scanned_atoms(atoms: Atoms, kinds: np.ndarray, first: Frames, preparation: Preparation) -> np.ndarray:
+def scanned_atoms(atoms: Atoms, kinds: np.ndarray, first: Coordinates, preparation: Preparation) -> np.ndarray:
     """A mask. Lipids, water and ions are in it only if they are included or the selection names them."""
     allowed = (kinds <= Kind.LIGAND) | np.isin(kinds, [_EXTRAS[extra] for extra in preparation.include])
     if not (text := preparation.selection.strip()):
@@ -39,7 +39,7 @@ def _contents(kinds: np.ndarray) -> str:
     return f" (only {' and '.join(found)})" if found and not (kinds == Kind.LIGAND).any() else ""
 
 
-def _select(atoms: Atoms, first: Frames, text: str) -> np.ndarray:
+def _select(atoms: Atoms, first: Coordinates, text: str) -> np.ndarray:
     import MDAnalysis
 
     starts = atoms.residue_starts

@@ -16,9 +16,9 @@ from engine.afm.structures.pdb_text import pdb_text
 from engine.afm.structures.placement import Placement, placed, rest_on_support
 from engine.afm.structures.preparation import Preparation
 from engine.errors import InputError
-from engine.fingerprint import fingerprint
-from engine.parallel import fan_out
-from engine.progress import Progress, silent
+from engine.running.parallel import fan_out
+from engine.running.progress import Progress, silent
+from engine.storing.fingerprint import fingerprint
 
 if TYPE_CHECKING:
     from engine.afm.structures.thermal import ThermalMotion

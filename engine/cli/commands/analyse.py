@@ -5,17 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.batch import run_batch
 from engine.cli import options
 from engine.cli.table_options import add_table_options, table_options
 from engine.errors import InputError
-from engine.files import refuse_overwriting
-from engine.scheduler import connect
+from engine.running.batch import run_batch
+from engine.running.scheduler import connect
 from engine.smlm.analysis import Analysis, AnalysisSettings, analyse_file, combine, compare_paired, read_analysis
 from engine.smlm.analysis.exports import EXPORTED, WRITERS, export_files
 from engine.smlm.analysis.settings import DEFAULTS
 from engine.smlm.analysis.wording import findings
 from engine.smlm.formats import without_sidecars
+from engine.storing.files import refuse_overwriting
 
 _SUFFIX = ".analysis.zip"
 

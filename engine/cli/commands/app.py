@@ -13,7 +13,7 @@ from typing import Any
 
 from engine.errors import InputError
 from engine.paths import APP_FOLDER
-from engine.workspace import default_workspace
+from engine.storing.workspace import default_workspace
 
 _USUAL_PORTS = range(8501, 8601)
 # Visitors reach the server by any of its names, share its memory, and must not see its paths in a traceback.

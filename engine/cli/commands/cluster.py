@@ -15,7 +15,7 @@ from engine.afm.states.settings import NETWORKS, REGISTRATIONS, THRESHOLDS
 from engine.cli.options import positive_integer, positive_number, terminal_progress
 from engine.cli.stack_options import add_stack_options, assumptions, stack_options
 from engine.errors import InputError
-from engine.files import from_record, refuse_overwriting
+from engine.storing.files import from_record, refuse_overwriting
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

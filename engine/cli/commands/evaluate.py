@@ -8,12 +8,12 @@ from engine.cli.options import add_scheduler, positive_integer, terminal_progres
 from engine.cli.table_options import add_table_options
 from engine.figures.evaluation_report import FILE_NAMES, evaluation_files
 from engine.figures.segmentation import scores_table
-from engine.files import refuse_overwriting, writing
-from engine.scheduler import connect
+from engine.running.scheduler import connect
 from engine.smlm.segmentation.evaluation import METHODS, EvaluationSettings, evaluate
 from engine.smlm.segmentation.ilastik import open_ilastik
 from engine.smlm.segmentation.splits import SPLIT_KINDS
-from engine.workspace import Workspace, default_workspace
+from engine.storing.files import refuse_overwriting, writing
+from engine.storing.workspace import Workspace, default_workspace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

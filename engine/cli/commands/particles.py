@@ -5,19 +5,20 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from engine import limits, scheduler
+from engine import limits
 from engine.afm.formats.movie import series_files
 from engine.afm.formats.writer import WRITTEN_SUFFIXES, check_output_name
-from engine.afm.movies import Example, Levelling, ParticleSettings
+from engine.afm.movies import ExampleParticle, Levelling, ParticleSettings
 from engine.afm.movies.export import LEVELLED_SUFFIX, PICKS_SUFFIX, save_particles
 from engine.afm.movies.levelling import ORDERS
 from engine.afm.movies.particles import Drop
 from engine.afm.movies.settings import METHODS
-from engine.batch import run_batch
 from engine.cli.options import add_scheduler, positive_number, report_batch, terminal_progress
 from engine.cli.stack_options import add_stack_options, assumptions, stack_options
 from engine.errors import InputError
-from engine.files import refuse_overwriting
+from engine.running import scheduler
+from engine.running.batch import run_batch
+from engine.storing.files import refuse_overwriting
 
 _NUMBERS = (
     ("--size", "size_nm", "NM", "a particle's width as the tip shows it, or a lattice's spacing"),
@@ -83,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
     settings = ParticleSettings(
         levelling=Levelling(args.order, args.lines),
         method=args.method,
-        example=Example(args.example[0], args.example[1], args.example_frame) if args.example else None,
+        example=ExampleParticle(args.example[0], args.example[1], args.example_frame) if args.example else None,
         leave_out=tuple(frame for frames in args.leave_out for frame in frames),
         keep_unusable=args.keep_unusable,
         **{name: getattr(args, name) for _, name, _, _ in _NUMBERS},

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from engine import scheduler
-from engine.batch import run_batch
 from engine.cli.options import add_scheduler, positive_integer, positive_number, report_batch, terminal_progress
 from engine.cli.table_options import add_table_options, table_options
+from engine.running import scheduler
+from engine.running.batch import run_batch
 from engine.smlm.formats import without_sidecars
 from engine.smlm.preparation.pipeline import prepare_file
 from engine.smlm.preparation.settings import DRIFT_METHODS, FILTERS, PRESETS, PrepareSettings, Range

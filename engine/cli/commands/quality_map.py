@@ -15,9 +15,9 @@ from engine.cli.options import add_scheduler, positive_number, terminal_progress
 from engine.cli.structure_options import add_structure_arguments, input_files, specimen_from
 from engine.errors import InputError
 from engine.figures.quality import write_report
-from engine.files import refuse_overwriting, write_record
-from engine.scheduler import connect
-from engine.tables import write_csv
+from engine.running.scheduler import connect
+from engine.storing.files import refuse_overwriting, write_record
+from engine.storing.tables import write_csv
 
 _SURVEY, _IMAGING = Survey(), Imaging()
 _FEW_FRAMES = 100

@@ -5,18 +5,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.batch import run_batch
 from engine.cli import model_options
 from engine.cli.options import add_scheduler, report_batch, terminal_progress
 from engine.cli.table_options import add_table_options, table_options
-from engine.files import writing
-from engine.progress import Progress
-from engine.scheduler import connect
+from engine.running.batch import run_batch
+from engine.running.progress import Progress
+from engine.running.scheduler import connect
 from engine.smlm.formats import read_field, without_sidecars
 from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import SHIPPED, open_model
 from engine.smlm.segmentation.pipeline import SegmentSettings, segment_file
-from engine.workspace import Workspace, default_workspace
+from engine.storing.files import writing
+from engine.storing.workspace import Workspace, default_workspace
 
 _CELLPOSE = "cellpose-pretrained"
 

@@ -9,8 +9,8 @@ from engine.afm.scanning import Tip
 from engine.afm.simulation import Imaging, simulate
 from engine.cli.options import add_scheduler, positive_number, terminal_progress
 from engine.cli.structure_options import add_structure_arguments, input_files, specimen_from
-from engine.files import refuse_overwriting
-from engine.scheduler import connect
+from engine.running.scheduler import connect
+from engine.storing.files import refuse_overwriting
 
 _DEFAULTS = Imaging()
 

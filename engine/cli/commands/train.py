@@ -7,12 +7,12 @@ from engine.cli import model_options
 from engine.cli.options import positive_integer, positive_number, terminal_progress
 from engine.cli.table_options import add_table_options
 from engine.errors import InputError
-from engine.files import refuse_overwriting, writing
 from engine.smlm.annotation.labels import is_finished
 from engine.smlm.segmentation.architecture import SIZES
 from engine.smlm.segmentation.model_files import MODEL_SUFFIX, read_model, write_model
 from engine.smlm.segmentation.training import FINE_TUNING_STEPS, FRESH_STEPS, METHODS, TrainSettings, train
 from engine.smlm.segmentation.truth import traced_fields
+from engine.storing.files import refuse_overwriting, writing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,11 +17,11 @@ from engine.figures.analysis.clusters import conditions_figure, paired_figure, p
 from engine.figures.analysis.curves import channel_pairs, cross_figure, radial_figure, ripley_figure
 from engine.figures.analysis.maps import cell_map
 from engine.figures.svg import to_svg
-from engine.files import Target, writing
 from engine.smlm.analysis import Analysis, compare_conditions, compare_paired, compare_pooled
 from engine.smlm.analysis.settings import MEASURES, MERGED
 from engine.smlm.analysis.wording import BLINKS_WARNING, findings, methods_paragraph
-from engine.workspace import safe_name
+from engine.storing.files import Target, writing
+from engine.storing.workspace import safe_name
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "matplotlib")
 _FIELD_COLUMNS = {"field": "Field", "condition": "Condition", "localisations": "Localisations", "basis": "Regions"}

@@ -5,12 +5,12 @@ from engine.smlm.analysis.comparisons import compare_conditions, compare_paired,
 from engine.smlm.analysis.results import Analysis, combine, read_analysis, write_analysis
 from engine.smlm.analysis.settings import AnalysisSettings
 from engine.smlm.analysis.shapes import cluster_lengths, cluster_shapes
-from engine.smlm.analysis.survey import Survey
+from engine.smlm.analysis.survey import FieldAnalyser
 
 __all__ = [
     "Analysis",
     "AnalysisSettings",
-    "Survey",
+    "FieldAnalyser",
     "analyse",
     "analyse_file",
     "cluster_lengths",

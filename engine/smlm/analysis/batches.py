@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.parallel import fan_out
-from engine.progress import Progress, silent
+from engine.running.parallel import fan_out
+from engine.running.progress import Progress, silent
 from engine.smlm.analysis.results import Analysis, combine, write_analysis
 from engine.smlm.analysis.settings import DEFAULTS, AnalysisSettings
-from engine.smlm.analysis.survey import Survey
+from engine.smlm.analysis.survey import FieldAnalyser
 from engine.smlm.field import Field
 from engine.smlm.formats import read_field
 
@@ -49,7 +49,7 @@ def analyse_file(
 ) -> dict[str, Any]:
     """One step of a batch: analyse a table, save the result and say what was found."""
     field = read_field(source, progress=progress, **(table_options or {}))
-    survey, notes = Survey(field, target.name.rsplit(".", 2)[0], cells), field.notes
+    survey, notes = FieldAnalyser(field, target.name.rsplit(".", 2)[0], cells), field.notes
     del field  # the survey has what it needs, and the table may be large
     analysis = survey.analyse(settings, progress)
     write_analysis(analysis, target)
@@ -59,7 +59,7 @@ def analyse_file(
 
 
 def _analyse_named(settings: AnalysisSettings, item: tuple[str, Field]) -> Analysis:
-    return Survey(item[1], item[0]).analyse(settings)
+    return FieldAnalyser(item[1], item[0]).analyse(settings)
 
 
 def _name_fields(fields: Iterable[Field]) -> dict[str, Field]:

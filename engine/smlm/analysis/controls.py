@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.parallel import over_cores
-from engine.smlm.analysis.masks import Mask
+from engine.running.parallel import over_cores
+from engine.smlm.analysis.masks import RegionMask
 from engine.smlm.analysis.regions import Points, Region
 from engine.smlm.analysis.settings import INTERIOR, MEMBRANE
 from engine.smlm.clustering import dbscan
@@ -54,7 +54,7 @@ class _Clumps:
         centres = np.column_stack([np.bincount(labels, axis) / self._sizes for axis in xy.T])
         self._offsets = (xy - centres[labels])[np.lexsort((xy[:, 0], labels))]  # whatever the order of the rows
 
-    def scatter(self, mask: Mask, count: int, rng: np.random.Generator) -> np.ndarray:
+    def scatter(self, mask: RegionMask, count: int, rng: np.random.Generator) -> np.ndarray:
         """`count` points, the mask cutting through clumps as it does through real ones; none if they will not fit."""
         ground, parts, missing = mask.widened(_OVERHANG_NM), [_NOWHERE], count
         for _ in range(_MOST_ROUNDS):

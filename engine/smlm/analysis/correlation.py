@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import pdtrik
 
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 from engine.smlm.analysis.regions import Points, Region
 from engine.smlm.pairs import pair_counts
 

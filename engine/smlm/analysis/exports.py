@@ -6,10 +6,10 @@ from functools import partial
 
 import pandas as pd
 
-from engine.files import Target, write_record, writing
 from engine.smlm.analysis.comparisons import compare_conditions, compare_paired, compare_pooled
 from engine.smlm.analysis.results import TABLES, Analysis
-from engine.tables import write_csv
+from engine.storing.files import Target, write_record, writing
+from engine.storing.tables import write_csv
 
 TESTS = {"paired_tests": compare_paired, "pooled_tests": compare_pooled, "condition_tests": compare_conditions}
 EXPORTED = (*(name for name in TABLES if name != "outlines"), *TESTS)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from engine.smlm.analysis.masks import Mask, distance_to
+from engine.smlm.analysis.masks import RegionMask, distance_to
 
 FEWEST_POINTS = 10
 _BALL_NM = 1000.0  # gaps that a ball of this radius cannot enter belong to the region
@@ -24,7 +24,7 @@ _PIXEL_ERROR = 0.004  # of the area, from drawing it in pixels
 class _Draft:
     """An outline, with the region's points in each pixel and the pixels that hold other points."""
 
-    mask: Mask
+    mask: RegionMask
     counts: np.ndarray
     foreign: np.ndarray
     depth: np.ndarray
@@ -37,7 +37,7 @@ class Footprints:
         order = np.argsort(xy[:, 1])
         self._x, self._y, self._labels = xy[order, 0], xy[order, 1], labels[order]
 
-    def estimate(self, label: int, points: np.ndarray) -> Mask | None:
+    def estimate(self, label: int, points: np.ndarray) -> RegionMask | None:
         """The mask of the region that has these points; None if they are too few, or all on one spot."""
         if len(points) < FEWEST_POINTS:
             return None
@@ -78,12 +78,12 @@ def _without_strays(points: np.ndarray) -> np.ndarray:
     return points if near.all() else points[near.all(axis=1)]
 
 
-def _blank(low: np.ndarray, high: np.ndarray, pixel_nm: float) -> Mask:
+def _blank(low: np.ndarray, high: np.ndarray, pixel_nm: float) -> RegionMask:
     width, height = ((high - low) / pixel_nm).astype(int) + 1
-    return Mask(np.zeros((height, width), bool), low, float(pixel_nm))
+    return RegionMask(np.zeros((height, width), bool), low, float(pixel_nm))
 
 
-def _counts(points: np.ndarray, frame: Mask) -> np.ndarray:
+def _counts(points: np.ndarray, frame: RegionMask) -> np.ndarray:
     return np.bincount(frame.pixels_of(points), minlength=frame.image.size + 1)[:-1].reshape(frame.image.shape)
 
 
@@ -102,7 +102,7 @@ def _ball_radius(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> float
         step_nm *= 1.25
 
 
-def _outline(points: np.ndarray, others: np.ndarray, frame: Mask, ball_nm: float) -> _Draft:
+def _outline(points: np.ndarray, others: np.ndarray, frame: RegionMask, ball_nm: float) -> _Draft:
     """What a ball rolling around the points cannot reach, less the parts that other regions' points claim."""
     counts, foreign = _counts(points, frame), _counts(others, frame) > 0
     ball, to_own = ball_nm / frame.pixel_nm, distance_to(counts > 0)
@@ -114,7 +114,7 @@ def _outline(points: np.ndarray, others: np.ndarray, frame: Mask, ball_nm: float
     return _Draft(replace(frame, image=inside), counts, foreign, depth)
 
 
-def _with_unbiased_area(draft: _Draft, ball_nm: float) -> Mask:
+def _with_unbiased_area(draft: _Draft, ball_nm: float) -> RegionMask:
     """Grow or shrink the outline evenly until the points have the same density in all of it as in its core."""
     inside, depth, pixel_nm = draft.mask.image, draft.depth, draft.mask.pixel_nm
     # A thin rim leaves more points to count, but where points come in clumps it must hold whole clumps.

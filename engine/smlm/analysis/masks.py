@@ -10,7 +10,7 @@ _DIRECTIONS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Mask:
+class RegionMask:
     """Square pixels; `image[0, 0]` has its lowest corner at `origin_nm` (x, y).
 
     `area_error` is the relative standard error of the area, for a mask that was estimated from points.
@@ -35,17 +35,17 @@ class Mask:
     def contains(self, xy: np.ndarray) -> np.ndarray:
         return np.append(self.image, False)[self.pixels_of(xy)]
 
-    def cropped(self) -> "Mask":
+    def cropped(self) -> "RegionMask":
         """The same place on the smallest image that holds it."""
         left, bottom, width, height = cv2.boundingRect(self.image.view(np.uint8))
         image = self.image[bottom : bottom + height, left : left + width].copy()
         return replace(self, image=image, origin_nm=self.origin_nm + np.array([left, bottom]) * self.pixel_nm)
 
-    def widened(self, margin_nm: float) -> "Mask":
+    def widened(self, margin_nm: float) -> "RegionMask":
         """With about `margin_nm` added all round, though never more than the image's own size."""
         steps = min(int(np.ceil(margin_nm / self.pixel_nm)), max(self.image.shape))
         image = distance_to(np.pad(self.image, steps)) <= steps
-        return Mask(image, self.origin_nm - steps * self.pixel_nm, self.pixel_nm)
+        return RegionMask(image, self.origin_nm - steps * self.pixel_nm, self.pixel_nm)
 
     def random_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Independent, uniformly random positions in the mask."""

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from engine.errors import InputError
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 from engine.smlm.analysis.footprints import Footprints
-from engine.smlm.analysis.masks import Mask
+from engine.smlm.analysis.masks import RegionMask
 from engine.smlm.analysis.settings import INTERIOR, MEMBRANE, WHOLE
 from engine.smlm.field import Field
 from engine.smlm.segmentation.regions import picked_cells
@@ -23,7 +23,7 @@ class Region:
 
     cell: int
     name: str
-    mask: Mask | None = None
+    mask: RegionMask | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +121,6 @@ def _choose_cells(field: Field, cell_of: np.ndarray, cells: Collection[int] | No
     return chosen
 
 
-def _estimated_masks(footprints: Footprints, points: Points) -> list[Mask | None]:
+def _estimated_masks(footprints: Footprints, points: Points) -> list[RegionMask | None]:
     members = points.split()
     return over_cores(lambda label, _: footprints.estimate(label, members[label]), len(members), chunk=1)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from engine import limits
 from engine.errors import InputError, reading
-from engine.files import Target, from_record, to_record, write_record, writing
 from engine.smlm.analysis.settings import MERGED, AnalysisSettings
+from engine.storing.files import Target, from_record, to_record, write_record, writing
 
 TABLES = ("fields", "cells", "clusters", "control_clusters", "pairs", "cross", "outlines")
 _CONDITION_FILE = "condition.json"

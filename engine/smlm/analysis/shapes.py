@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from engine.errors import InputError
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 from engine.smlm.neighbours import as_points
 
 _CLUSTERS_PER_TASK = 512

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from engine.errors import naming
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 from engine.smlm.analysis.controls import random_control, scattered_control
 from engine.smlm.analysis.correlation import Correlations
 from engine.smlm.analysis.regions import Points, divide
@@ -33,7 +33,7 @@ R = TypeVar("R")
 Columns = dict[str, np.ndarray]
 
 
-class Survey:
+class FieldAnalyser:
     """One field divided into regions. It keeps each step's latest result, so a changed setting redoes only its own."""
 
     def __init__(self, field: Field, name: str, cells: Collection[int] | None = None) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numba
 import numpy as np
 
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 from engine.smlm.annotation.edits import Brush, Polygon
 
 _MOST_TILES_ACROSS = 512

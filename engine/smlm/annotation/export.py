@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from functools import partial
 
 from engine.errors import naming
-from engine.files import Target, as_bytes, writing
 from engine.smlm.annotation.labels import file_labels, label_image, label_values
 from engine.smlm.annotation.store import labelled_field, read_tracing, shared_labels
 from engine.smlm.formats import write_field
 from engine.smlm.images import FieldImage, write_image
 from engine.smlm.library import LibraryField
 from engine.smlm.rendering import Raster
-from engine.workspace import safe_name
+from engine.storing.files import Target, as_bytes, writing
+from engine.storing.workspace import safe_name
 
 LABEL_PIXEL_NM = 100.0
 

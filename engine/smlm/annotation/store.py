@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Literal
 
 from engine.errors import InputError, naming, reading
-from engine.files import from_record, to_record, write_record, writing
 from engine.smlm.annotation.edits import BACKGROUND, MEMBRANE, Clear, Edit
 from engine.smlm.annotation.labels import UNFINISHED, apply_tracing, is_finished, label_mask, label_names
 from engine.smlm.annotation.tracing import Tracing
 from engine.smlm.field import Field
 from engine.smlm.library import LibraryField, locked
+from engine.storing.files import from_record, to_record, write_record, writing
 
 # A forest learns from a few strokes, which are kept apart so that they never pass for a full tracing.
 Sheet = Literal["tracing", "scribbles"]

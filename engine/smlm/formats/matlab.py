@@ -7,8 +7,8 @@ from typing import Any
 
 from engine import limits
 from engine.errors import InputError, reading
-from engine.jobs import Job
-from engine.progress import Progress
+from engine.running.jobs import Job
+from engine.running.progress import Progress
 
 _MOST_COMPRESSION = 1032  # of zlib
 _SPARE_BYTES = 2**28

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from engine import limits
-from engine.files import Target, from_record, to_record, writing
 from engine.smlm.field import Field
 from engine.smlm.formats.layouts import LOCPIX, NANOLOUPE
 from engine.smlm.formats.stored import StoredTable, check_size, named_columns
+from engine.storing.files import Target, from_record, to_record, writing
 
 _OUR_KEY = b"nanoloupe"
 _LOCPIX_BINS = 500

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine.errors import InputError, reading
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
 from engine.smlm.formats.conversion import to_field
 from engine.smlm.formats.parquet import read_parquet

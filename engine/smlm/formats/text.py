@@ -12,7 +12,7 @@ from pyarrow import csv
 
 from engine import limits
 from engine.errors import InputError
-from engine.progress import Progress
+from engine.running.progress import Progress
 from engine.smlm.formats.layouts import ELYRA, recognise
 from engine.smlm.formats.stored import StoredTable, check_size, named_columns
 from engine.smlm.formats.text_header import SPACES, Header, find_header

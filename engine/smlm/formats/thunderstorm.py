@@ -5,9 +5,9 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from engine.files import Target, writing
 from engine.smlm.field import Field
-from engine.tables import as_spreadsheet_text
+from engine.storing.files import Target, writing
+from engine.storing.tables import as_spreadsheet_text
 
 _NAMES = {
     "frame": "frame",

@@ -7,7 +7,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from engine import limits
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
 from engine.smlm.preparation.beads import Bead, BeadFit, find_beads, fit_beads
 from engine.smlm.preparation.blinks import link_rows, mean_blinks, without_frames

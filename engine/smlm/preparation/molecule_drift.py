@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 from engine.smlm.preparation.blinks import Blinks
 from engine.smlm.preparation.chains import GrowingGrid
 from engine.smlm.preparation.curves import Evidence, Knots, fit_curve, usual_size

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine.errors import InputError, naming
-from engine.files import Target
-from engine.progress import Progress, part, silent
+from engine.running.progress import Progress, part, silent
 from engine.smlm.field import Field
 from engine.smlm.formats import read_field, write_field, write_thunderstorm
 from engine.smlm.preparation.alignment import align_channels
@@ -17,7 +16,8 @@ from engine.smlm.preparation.blinks import already_grouped, group_blinks, withou
 from engine.smlm.preparation.drift import Drift, estimate_drift, subtract_drift
 from engine.smlm.preparation.filters import frame_windows, in_frame_window, in_region, within
 from engine.smlm.preparation.settings import FILTERS, PrepareSettings, Range
-from engine.tables import write_csv
+from engine.storing.files import Target
+from engine.storing.tables import write_csv
 
 PROJECTION_NOTE = "The z column is kept as it is; drift, grouping and the analysis use the projection on x and y."
 
@@ -126,7 +126,7 @@ def prepare_file(
     options: dict[str, Any],
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Prepare one file, as a task for `engine.batch.run_batch`; `options` are `read_field`'s."""
+    """Prepare one file, as a task for `engine.running.batch.run_batch`; `options` are `read_field`'s."""
     reading, preparing = part(progress, 0, 0.3), part(progress, 0.3, 0.9)
     with naming(source.name):
         prepared = prepare(read_field(source, progress=reading, **options), settings, progress=preparing)

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from engine.errors import EXPECTED_FAILURES, describe, naming
-from engine.files import from_record, write_record
-from engine.progress import Progress, part, silent
+from engine.running.progress import Progress, part, silent
 from engine.smlm.field import Field
 from engine.smlm.library import LibraryField
 from engine.smlm.preparation.drift import Drift, estimate_drift
 from engine.smlm.preparation.pipeline import prepare
 from engine.smlm.preparation.settings import PrepareSettings
+from engine.storing.files import from_record, write_record
 
 # Beside the table, which holds them too but may be slow to open.
 _SETTINGS_FILE = "prepare.json"

@@ -3,8 +3,8 @@ from .evaluation import Evaluation as Evaluation
 from .evaluation import EvaluationSettings as EvaluationSettings
 from .evaluation import evaluate as evaluate
 from .ilastik import open_ilastik as open_ilastik
-from .model import Maps as Maps
 from .model import Model as Model
+from .model import Prediction as Prediction
 from .model_files import open_model as open_model
 from .model_files import read_model as read_model
 from .model_files import write_model as write_model

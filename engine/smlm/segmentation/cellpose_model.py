@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from engine import limits
 from engine.errors import InputError, reading
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.density import density_images
 from engine.smlm.segmentation.fitting import best_device
-from engine.smlm.segmentation.model import Maps, Model
+from engine.smlm.segmentation.model import Model, Prediction
 from engine.smlm.segmentation.unet import refined
 
 # Cellpose wants cells 30 pixels across. The paper gives their diameter as 100 of its pixels, or 12.6 µm.
@@ -83,14 +83,14 @@ class Cellpose(Model):
     weights: Mapping[str, np.ndarray]
     pixel_nm: float = PIXEL_NM
 
-    def predict(self, field: Field, progress: Progress = silent) -> Maps:
+    def predict(self, field: Field, progress: Progress = silent) -> Prediction:
         network = _network(self.weights).to(best_device())
         from cellpose.core import run_net
 
         raster = Raster.over(field, self.pixel_nm)
         image = _as_cellpose_input(torch.from_numpy(np.log1p(density_images(field.xy, raster)[None, ..., 0])))
         outputs = run_net(network, image.permute(0, 2, 3, 1).numpy())[0]  # in tiles that it blends
-        return Maps(*refined(raster, outputs[0, ..., _PROBABILITY]))
+        return Prediction(*refined(raster, outputs[0, ..., _PROBABILITY]))
 
     def check(self) -> None:
         _network(self.weights)

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from engine import limits
-from engine.cache import cache_folder
 from engine.errors import InputError
-from engine.files import writing
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
+from engine.storing.cache import cache_folder
+from engine.storing.files import writing
 
 LC1_URL = "https://www.cellpose.org/models/LC1"
 LICENCE_NOTE = "Cellpose's makers state a non-commercial licence for the data that LC1 was trained on."

@@ -16,7 +16,7 @@ _ROWS_IN_VERSIONS = 3_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Example:
+class TrainingField:
     """A field to learn from. `known` weighs each row's `target`, 0 leaving it out.
 
     `outlines`, where they are known, are a raster and its (y, x, 3) image of inside, depth and whether those are known.
@@ -28,11 +28,11 @@ class Example:
     known: np.ndarray
     outlines: tuple[Raster, np.ndarray] | None = None
 
-    def take(self, rows: np.ndarray) -> "Example":
-        return Example(self.xy[rows], self.channels[rows], self.target[rows], self.known[rows], self.outlines)
+    def take(self, rows: np.ndarray) -> "TrainingField":
+        return TrainingField(self.xy[rows], self.channels[rows], self.target[rows], self.known[rows], self.outlines)
 
 
-def _varied(example: Example, rng: np.random.Generator) -> Example:
+def _varied(example: TrainingField, rng: np.random.Generator) -> TrainingField:
     """The same cells as another experiment might have recorded them."""
     count, kind = len(example.xy), rng.random()
     if kind < 0.15:
@@ -62,7 +62,7 @@ def _varied(example: Example, rng: np.random.Generator) -> Example:
 class Cropper:
     """Random crops of one example: turned, mirrored, stretched, thinned and shaded."""
 
-    def __init__(self, example: Example, pixel_nm: float, rng: np.random.Generator, versions: int = 12) -> None:
+    def __init__(self, example: TrainingField, pixel_nm: float, rng: np.random.Generator, versions: int = 12) -> None:
         self.pixel_nm, self.rng, self.outlines = pixel_nm, rng, example.outlines
         self.low, self.high = example.xy.min(axis=0), example.xy.max(axis=0)
         self.known = example.xy[example.known > 0]
@@ -70,7 +70,7 @@ class Cropper:
         others = (_varied(example, rng) for _ in range(min(versions - 1, _ROWS_IN_VERSIONS // len(example.xy))))
         self.versions = [self._prepare(example), *map(self._prepare, others)]
 
-    def _prepare(self, example: Example) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _prepare(self, example: TrainingField) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         order = np.argsort(example.xy[:, 1])
         weights = density_weights(example.xy, self.pixel_nm)
         share = weights[:, 0]

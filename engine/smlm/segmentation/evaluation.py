@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from engine.errors import InputError
-from engine.parallel import fan_out
-from engine.progress import Progress, part, silent
+from engine.running.parallel import fan_out
+from engine.running.progress import Progress, part, silent
 from engine.smlm.annotation.edits import MEMBRANE
 from engine.smlm.annotation.labels import label_mask
 from engine.smlm.field import Field
@@ -21,7 +21,7 @@ from engine.smlm.segmentation.model_files import SHIPPED, open_model
 from engine.smlm.segmentation.splits import SPLIT_KINDS, Split, SplitKind, split_fields
 from engine.smlm.segmentation.training import TrainSettings, learn, pretrained_cellpose, probability_of, starting_model
 from engine.smlm.segmentation.truth import identity, traced_fields
-from engine.workspace import Workspace
+from engine.storing.workspace import Workspace
 
 METHODS = {
     "otsu": "Otsu's threshold",

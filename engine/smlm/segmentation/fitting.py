@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from engine.errors import InputError
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 from engine.smlm.segmentation.crops import INPUT, OUTLINES, OUTLINES_KNOWN, TARGET, WEIGHT
 
 Loss = Callable[[Tensor, Tensor], Tensor]

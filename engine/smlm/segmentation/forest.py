@@ -8,13 +8,13 @@ import numba
 import numpy as np
 
 from engine.errors import InputError
-from engine.parallel import CORES, over_cores
-from engine.progress import Progress, silent
+from engine.running.parallel import CORES, over_cores
+from engine.running.progress import Progress, silent
 from engine.smlm.annotation.edits import MEMBRANE
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.density import blur, density_images
-from engine.smlm.segmentation.model import Maps, Model
+from engine.smlm.segmentation.model import Model, Prediction
 from engine.smlm.segmentation.tiles import map_tiles
 from engine.smlm.segmentation.truth import by_identity
 
@@ -54,11 +54,11 @@ class Forest(Model):
     method = "forest"
     weights: Mapping[str, np.ndarray]
 
-    def predict(self, field: Field, progress: Progress = silent) -> Maps:
+    def predict(self, field: Field, progress: Progress = silent) -> Prediction:
         raster = Raster.over(field, self.pixel_nm)
         densities = density_images(field.xy, raster)
         votes = map_tiles(lambda tile: self.classify(pixel_features(tile)), densities, _TILE, _REACH, progress)
-        return Maps(raster, votes)
+        return Prediction(raster, votes)
 
     def classify(self, features: np.ndarray) -> np.ndarray:
         """The probability image for `pixel_features`."""

@@ -17,17 +17,17 @@ from scipy import ndimage
 from skimage.segmentation import find_boundaries
 
 from engine.errors import InputError, reading
-from engine.files import Target, as_bytes, writing
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 from engine.smlm.annotation.edits import MEMBRANE
 from engine.smlm.annotation.labels import label_mask
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster, render
 from engine.smlm.segmentation.cells import is_stained
 from engine.smlm.segmentation.density import density_images
-from engine.smlm.segmentation.model import FULL_DEPTH_NM, PAPER_PIXEL_NM, Maps, Model, Outlines
+from engine.smlm.segmentation.model import FULL_DEPTH_NM, PAPER_PIXEL_NM, Model, Outlines, Prediction
 from engine.smlm.segmentation.truth import identity
-from engine.workspace import safe_name
+from engine.storing.files import Target, as_bytes, writing
+from engine.storing.workspace import safe_name
 
 _PROBABILITIES, _CELLS = "_Probabilities", "_Multicut Segmentation"
 _SUFFIXES = (".h5", ".hdf5", ".tif", ".tiff", ".npy")
@@ -78,7 +78,7 @@ class Ilastik(Model):
     name: str = "ilastik"
     pixel_nm: float = PAPER_PIXEL_NM
 
-    def predict(self, field: Field, progress: Progress = silent) -> Maps:
+    def predict(self, field: Field, progress: Progress = silent) -> Prediction:
         raster, key = Raster.over(field, self.pixel_nm), identity(field)
         if not (path := self._result(key + _PROBABILITIES)):
             raise InputError(f"Ilastik's results lack {exported_name(field)}{_PROBABILITIES}; export and process it.")
@@ -89,7 +89,7 @@ class Ilastik(Model):
             raise InputError(f"{path.name}: its values are not probabilities.")
         cells = self._result(key + _CELLS)
         outlines = _outlines(field, raster, _read_first_channel(cells, raster.shape)) if cells else None
-        return Maps(raster, probability.astype(np.float32).clip(max=1), outlines)
+        return Prediction(raster, probability.astype(np.float32).clip(max=1), outlines)
 
     def _result(self, ending: str) -> Path | None:
         return next((path for path in self.results if path.stem.endswith(ending)), None)

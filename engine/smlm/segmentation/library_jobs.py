@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 from engine.smlm.annotation import labelled_field
 from engine.smlm.field import Field
 from engine.smlm.library import LibraryField
 from engine.smlm.segmentation.evaluation import Evaluation, EvaluationSettings, evaluate
-from engine.smlm.segmentation.shelf import keep_model
+from engine.smlm.segmentation.model_store import keep_model
 from engine.smlm.segmentation.training import TrainSettings, train
-from engine.workspace import Workspace
+from engine.storing.workspace import Workspace
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 from engine.smlm.annotation.edits import MEMBRANE
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
@@ -29,7 +29,7 @@ class Outlines:
 
 
 @dataclass(frozen=True, eq=False)
-class Maps:
+class Prediction:
     """A model's answer for one field: each pixel's probability of the label and, from some models, cell outlines."""
 
     raster: Raster
@@ -56,7 +56,7 @@ class Model(ABC):
     trained_on: Mapping[str, str] = default(default_factory=dict)
 
     @abstractmethod
-    def predict(self, field: Field, progress: Progress = silent) -> Maps: ...
+    def predict(self, field: Field, progress: Progress = silent) -> Prediction: ...
 
     def check(self) -> None:  # noqa: B027 - a method without weights has nothing to check
         """Raise if weights that came from a file do not fit the method."""

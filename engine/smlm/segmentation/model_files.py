@@ -12,10 +12,10 @@ from safetensors.numpy import save
 
 from engine import limits
 from engine.errors import InputError, reading, require_positive
-from engine.files import Target, from_record, to_record, writing
 from engine.paths import ASSETS
 from engine.smlm.segmentation.model import Model
-from engine.workspace import Workspace
+from engine.storing.files import Target, from_record, to_record, writing
+from engine.storing.workspace import Workspace
 
 MODEL_SUFFIX = ".safetensors"
 SHIPPED = "shipped"

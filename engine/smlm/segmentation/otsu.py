@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from skimage.filters import threshold_otsu
 
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
-from engine.smlm.segmentation.model import PAPER_PIXEL_NM, Maps, Model
+from engine.smlm.segmentation.model import PAPER_PIXEL_NM, Model, Prediction
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -17,7 +17,7 @@ class Otsu(Model):
     name: str = "otsu"
     pixel_nm: float = PAPER_PIXEL_NM
 
-    def predict(self, field: Field, progress: Progress = silent) -> Maps:
+    def predict(self, field: Field, progress: Progress = silent) -> Prediction:
         raster = Raster.over(field, self.pixel_nm)
         image = np.log2(np.maximum(raster.count(field.xy), 1), dtype=np.float32)
-        return Maps(raster, (image > threshold_otsu(image)).astype(np.float32))
+        return Prediction(raster, (image > threshold_otsu(image)).astype(np.float32))

@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 
 from engine.errors import InputError, naming
-from engine.progress import Progress, part, silent
+from engine.running.progress import Progress, part, silent
 from engine.smlm.field import Field
 from engine.smlm.formats import write_field
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.cells import Cells, apply_edits, find_cells, outlines_from_membrane
 from engine.smlm.segmentation.edits import CellEdit
-from engine.smlm.segmentation.model import Maps, Model, Outlines
+from engine.smlm.segmentation.model import Model, Outlines, Prediction
 from engine.smlm.segmentation.model_files import open_model, shipped_model
 from engine.smlm.segmentation.regions import Regions, stored_edits
 
@@ -71,7 +71,7 @@ def segment(
         return label_field(field, maps, apply_edits(cells, edits), model, settings, edits)
 
 
-def outlines_for(field: Field, maps: Maps, model: Model, settings: SegmentSettings) -> Outlines:
+def outlines_for(field: Field, maps: Prediction, model: Model, settings: SegmentSettings) -> Outlines:
     if maps.outlines and maps.outlines.cells is not None:
         return maps.outlines
     if settings.outlines == "membrane":
@@ -89,7 +89,7 @@ def resample(image: np.ndarray, source: Raster, target: Raster) -> np.ndarray:
     return image.take(rows, axis=0).take(columns, axis=1)
 
 
-def regions_of(maps: Maps, cells: Cells, threshold: float) -> Regions:
+def regions_of(maps: Prediction, cells: Cells, threshold: float) -> Regions:
     """Membrane that overhangs a cell's outline goes with the nearest cell."""
     membrane = maps.probability >= threshold
     image = resample(cells.image, cells.raster, maps.raster)
@@ -102,7 +102,7 @@ def regions_of(maps: Maps, cells: Cells, threshold: float) -> Regions:
 
 
 def label_field(
-    field: Field, maps: Maps, cells: Cells, model: Model, settings: SegmentSettings, edits: Sequence[CellEdit]
+    field: Field, maps: Prediction, cells: Cells, model: Model, settings: SegmentSettings, edits: Sequence[CellEdit]
 ) -> Field:
     """Carry the images back to the rows, and record how they were made."""
     threshold = settings.threshold_for(model)

@@ -8,17 +8,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from engine.errors import EXPECTED_FAILURES, describe, naming, reading
-from engine.files import from_record, write_record
-from engine.fingerprint import fingerprint
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 from engine.smlm.annotation import BACKGROUND, Tracing, labelled_field, read_tracing
 from engine.smlm.field import Field
 from engine.smlm.library import LibraryField, locked
 from engine.smlm.segmentation.cells import Cells, apply_edits, find_cells
 from engine.smlm.segmentation.edits import CellEdit, edits_from_records
-from engine.smlm.segmentation.model import Maps, Model
+from engine.smlm.segmentation.model import Model, Prediction
 from engine.smlm.segmentation.pipeline import SegmentSettings, label_field, outlines_for
 from engine.smlm.segmentation.regions import stored_edits
+from engine.storing.files import from_record, write_record
+from engine.storing.fingerprint import fingerprint
 
 _CORRECTIONS, _RECEIPT = "corrections.json", "segmented.json"
 
@@ -86,7 +86,7 @@ class Draft:
     model: Model
     model_key: str
     settings: SegmentSettings
-    maps: Maps
+    maps: Prediction
     found: Cells
 
     def edits(self) -> list[CellEdit]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from engine.progress import Progress, silent
+from engine.running.progress import Progress, silent
 
 
 def map_tiles(

@@ -10,14 +10,14 @@ from typing import Any, Literal
 import numpy as np
 
 from engine.errors import InputError, naming, require_positive
-from engine.progress import Progress, part, silent
+from engine.running.progress import Progress, part, silent
 from engine.smlm.annotation.edits import MEMBRANE
 from engine.smlm.annotation.labels import label_mask
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.architecture import SIZES
 from engine.smlm.segmentation.cellpose_weights import find_weights
-from engine.smlm.segmentation.crops import Cropper, Example, draw_crops
+from engine.smlm.segmentation.crops import Cropper, TrainingField, draw_crops
 from engine.smlm.segmentation.metrics import Curve
 from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import open_model
@@ -144,11 +144,11 @@ def probability_of(model: Model, field: Field) -> np.ndarray:
         return model.predict(field).at(field)
 
 
-def _example(field: Field, label: str) -> Example:
-    return Example(field.xy, field.channels, label_mask(field, label), np.ones(len(field)))
+def _example(field: Field, label: str) -> TrainingField:
+    return TrainingField(field.xy, field.channels, label_mask(field, label), np.ones(len(field)))
 
 
-def _split_off_strip(example: Example) -> tuple[Example, Example]:
+def _split_off_strip(example: TrainingField) -> tuple[TrainingField, TrainingField]:
     """The strip holds a fixed share of the tracing, wherever in the field that is."""
     along = example.xy[:, np.ptp(example.xy[example.target], axis=0).argmax()]
     strip = along > np.quantile(along[example.target], 1 - _VALIDATION_SHARE)
@@ -168,8 +168,8 @@ def _seeded_torch(seed: int) -> Iterator[None]:
 
 def _train_network(
     start: Model | None,
-    examples: Sequence[Example],
-    held_out: Sequence[Example],
+    examples: Sequence[TrainingField],
+    held_out: Sequence[TrainingField],
     settings: TrainSettings,
     progress: Progress,
 ) -> Model:

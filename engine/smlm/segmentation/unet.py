@@ -8,13 +8,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from engine import limits
-from engine.parallel import over_cores
-from engine.progress import Progress, silent
+from engine.running.parallel import over_cores
+from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.architecture import INPUTS, SIZES, ArrayLayers, run_unet
 from engine.smlm.segmentation.density import density_images, network_input
-from engine.smlm.segmentation.model import Maps, Model, Outlines
+from engine.smlm.segmentation.model import Model, Outlines, Prediction
 from engine.smlm.segmentation.tiles import map_tiles
 
 # (transposed, step along y, step along x): the first two, four and eight are each a balanced set.
@@ -31,13 +31,13 @@ class Unet(Model):
     views: int = 8
     finds_cells: bool = False
 
-    def predict(self, field: Field, progress: Progress = silent) -> Maps:
+    def predict(self, field: Field, progress: Progress = silent) -> Prediction:
         raster = Raster.over(field, self.pixel_nm)
         image = network_input(density_images(field.xy, raster), np.ones(raster.shape, np.float32))
         size = SIZES[self.size]
         logits = map_tiles(self._logits, image, 64 * size.stride if size.light else 512, size.reach, progress)
         outlines = Outlines(raster, sigmoid(logits[..., 1]), sigmoid(logits[..., 2])) if self.finds_cells else None
-        return Maps(*refined(raster, logits[..., 0]), outlines)
+        return Prediction(*refined(raster, logits[..., 0]), outlines)
 
     def check(self) -> None:
         if not 1 <= self.views <= len(_VIEWS):

@@ -12,9 +12,9 @@ from engine.afm.stack import Stack
 from engine.afm.states import Clustering, ClusterSettings, cluster_frames, state_maps, with_count
 from engine.afm.states.embedding import plane
 from engine.afm.states.export import states_table
-from engine.afm.states.maps import Maps, maps_of
+from engine.afm.states.maps import StateMaps, maps_of
 from engine.figures.states import loss_figure
-from engine.fingerprint import fingerprint
+from engine.storing.fingerprint import fingerprint
 from pages.afm.clustering_parts.choices import Choices
 from pages.afm.registered import stack_key
 from pages.widgets.charts import chart
@@ -37,14 +37,14 @@ class Outcome:
     choices: Choices
 
     @cached_property
-    def maps(self) -> list[Maps]:
+    def maps(self) -> list[StateMaps]:
         look = self.choices
         return state_maps(
             self.stack, self.clustering, min_confidence=look.min_confidence, expand=look.expand, sigma_nm=look.sigma_nm
         )
 
     @cached_property
-    def unsorted(self) -> Maps:
+    def unsorted(self) -> StateMaps:
         return self.maps_of(self.clustering.order[:_SELECTED_FRAMES])
 
     @cached_property
@@ -55,7 +55,7 @@ class Outcome:
     def places(self) -> np.ndarray:
         return plane(self.clustering)
 
-    def maps_of(self, frames: np.ndarray) -> Maps:
+    def maps_of(self, frames: np.ndarray) -> StateMaps:
         poses = self.clustering.poses.take(frames)
         return maps_of(self.stack, frames, poses, expand=self.choices.expand, sigma_nm=self.choices.sigma_nm)
 

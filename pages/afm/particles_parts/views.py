@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from engine.afm.movies import Example, Particles, level
+from engine.afm.movies import ExampleParticle, Particles, level
 from engine.afm.movies.export import describe_picking
 from engine.afm.movies.screening import describe_left_out
 from engine.figures.movies import GALLERY_SIZE, frame_figure, gallery_figure, gallery_index, timeline_figure
@@ -62,7 +62,7 @@ def _offer_leaving_out(choices: Choices, frame: int, *, is_out: bool) -> None:
 
 def _frame_clicked(choices: Choices, frame: int, action: str, x_nm: float, y_nm: float) -> None:
     if action == _EXAMPLE:
-        choices.change(method="example", example=Example(round(x_nm, 2), round(y_nm, 2), frame))
+        choices.change(method="example", example=ExampleParticle(round(x_nm, 2), round(y_nm, 2), frame))
     elif choices.found is not None and (particle := choices.found.particle_at(frame, x_nm, y_nm)) is not None:
         choices.toggle(particle if action == _PARTICLE else (particle, frame))
 

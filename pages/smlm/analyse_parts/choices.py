@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import streamlit as st
 
-from engine.smlm.analysis import Survey
+from engine.smlm.analysis import FieldAnalyser
 
 _CELL, _CLUSTER, _LEFT_OUT = "analyse/cell", "analyse/cluster", "analyse/left_out"
 
@@ -14,7 +14,7 @@ def choose_cell(field: str, cell: int | None = None) -> None:
     st.session_state[_CELL] = (field, cell)
 
 
-def chosen_cell(surveys: dict[str, Survey]) -> tuple[str, int]:
+def chosen_cell(surveys: dict[str, FieldAnalyser]) -> tuple[str, int]:
     """The (field, cell) in view; until one is chosen, the first field's cell with the most localisations."""
     field, cell = st.session_state.get(_CELL, ("", None))
     if field not in surveys:
@@ -32,10 +32,10 @@ def chosen_cluster(view: Hashable) -> int | None:
     return st.session_state.get(_CLUSTER, {}).get(view)
 
 
-def left_out_of(survey: Survey) -> set[int]:
+def left_out_of(survey: FieldAnalyser) -> set[int]:
     """The cells left out of one field, to change in place. Segmenting it again renumbers them, and starts afresh."""
     return st.session_state.setdefault(_LEFT_OUT, WeakKeyDictionary()).setdefault(survey, set())
 
 
-def left_out(surveys: dict[str, Survey]) -> set[tuple[str, int]]:
+def left_out(surveys: dict[str, FieldAnalyser]) -> set[tuple[str, int]]:
     return {(name, cell) for name, survey in surveys.items() for cell in left_out_of(survey)}

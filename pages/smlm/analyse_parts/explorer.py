@@ -7,13 +7,13 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from engine.figures.analysis.maps import cell_clusters, cell_map
-from engine.smlm.analysis import AnalysisSettings, Survey
+from engine.smlm.analysis import AnalysisSettings, FieldAnalyser
 from pages.smlm.analyse_parts import choices
 from pages.widgets.binding import bound
 from pages.widgets.charts import chart
 
 
-def show_explorer(surveys: dict[str, Survey], channel: str, settings: AnalysisSettings) -> tuple[str, int]:
+def show_explorer(surveys: dict[str, FieldAnalyser], channel: str, settings: AnalysisSettings) -> tuple[str, int]:
     """Draw both, and return the chosen (field, cell)."""
     field, cell = choices.chosen_cell(surveys)
     survey, view = surveys[field], cluster_view((field, cell), channel, settings)

@@ -9,13 +9,13 @@ import streamlit as st
 
 from engine.figures.analysis import curves, tables
 from engine.figures.analysis.clusters import conditions_figure, paired_figure, pooled_figure
-from engine.files import as_bytes
 from engine.smlm.analysis import Analysis, compare_conditions, compare_pooled
 from engine.smlm.analysis.exports import write_tables
 from engine.smlm.analysis.results import write_condition
 from engine.smlm.analysis.settings import MEASURES
 from engine.smlm.analysis.wording import BLINKS_WARNING, methods_paragraph
 from engine.smlm.library import LibraryField
+from engine.storing.files import as_bytes
 from pages.smlm.analyse_parts import choices
 from pages.smlm.analyse_parts.explorer import clickable_chart, cluster_view
 from pages.widgets.charts import chart

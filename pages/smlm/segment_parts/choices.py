@@ -6,16 +6,16 @@ from typing import Any
 
 import streamlit as st
 
-from engine.files import as_bytes
-from engine.fingerprint import fingerprint
 from engine.smlm.annotation import labelled_field
 from engine.smlm.library import LibraryField
-from engine.smlm.segmentation import shelf
+from engine.smlm.segmentation import model_store
 from engine.smlm.segmentation.evaluation import METHODS
 from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import MODEL_SUFFIX, SHIPPED, read_model, saved_models, write_model
 from engine.smlm.segmentation.pipeline import SegmentSettings
 from engine.smlm.segmentation.saving import Receipt
+from engine.storing.files import as_bytes
+from engine.storing.fingerprint import fingerprint
 from pages.smlm.model_sources import (
     ask_cellpose_weights,
     cellpose_model,
@@ -29,8 +29,8 @@ from pages.widgets.messages import plain, showing_errors
 from pages.widgets.session import current_workspace
 
 _TITLES = {
-    **{name: METHODS[name] for name in (SHIPPED, "otsu", shelf.CELLPOSE)},
-    shelf.ILASTIK: "Ilastik's results",
+    **{name: METHODS[name] for name in (SHIPPED, "otsu", model_store.CELLPOSE)},
+    model_store.ILASTIK: "Ilastik's results",
 }
 _OUTLINES = {"network": "The shipped network", "membrane": "This model's membrane"}
 
@@ -48,10 +48,10 @@ def choose_model(receipt: Receipt | None, entries: list[LibraryField]) -> tuple[
         on_change=lambda: want_model(st.session_state["model"]),
         help="The shipped U-Net needs no tracing. Models from the Train page are listed last.",
     )
-    if name == shelf.ILASTIK:
+    if name == model_store.ILASTIK:
         model = _ask_ilastik(entries)
         return (model, fingerprint(model)) if model else None
-    if name == shelf.CELLPOSE:
+    if name == model_store.CELLPOSE:
         return cellpose_model(weights) if (weights := ask_cellpose_weights()) else None
     return named_model(name)
 
@@ -90,11 +90,11 @@ def choose_settings(model: Model, model_key: str, receipt: Receipt | None) -> Se
 
 def offer_model_files(model: Model | None) -> None:
     def add(paths: list[Path]) -> None:
-        want_model(shelf.keep_model(read_model(paths[0]), current_workspace(), paths[0].stem))
+        want_model(model_store.keep_model(read_model(paths[0]), current_workspace(), paths[0].stem))
 
     def delete(name: str) -> None:
         with showing_errors():
-            shelf.delete_model(current_workspace(), name)
+            model_store.delete_model(current_workspace(), name)
 
     with st.expander("Model files"):
         take_files("Add a model", add, key="model_file")
@@ -124,6 +124,6 @@ def _ask_ilastik(entries: list[LibraryField]) -> Model | None:
             "for-ilastik.zip",
         )
         st.caption("2. Add Ilastik's Probabilities files and, for its cells, the Multicut Segmentation files.")
-        keep = partial(shelf.keep_ilastik_results, workspace=workspace)
+        keep = partial(model_store.keep_ilastik_results, workspace=workspace)
         take_files("Ilastik's results", keep, key="ilastik_results", multiple=True)
-    return shelf.kept_ilastik(workspace)
+    return model_store.kept_ilastik(workspace)

@@ -7,14 +7,14 @@ from functools import partial
 import streamlit as st
 
 from engine.figures.segmentation import overlay_figure, precision_recall_figure, scores_table
-from engine.fingerprint import fingerprint
 from engine.smlm.annotation import label_mask
 from engine.smlm.library import LibraryField
-from engine.smlm.segmentation import shelf
+from engine.smlm.segmentation import model_store
 from engine.smlm.segmentation.evaluation import METHODS, EvaluationSettings
 from engine.smlm.segmentation.library_jobs import Comparison, compare
 from engine.smlm.segmentation.model_files import SHIPPED, saved_models
 from engine.smlm.segmentation.splits import fields_needed
+from engine.storing.fingerprint import fingerprint
 from pages.smlm.field_picker import current_library, without_raw_example
 from pages.smlm.model_sources import ask_cellpose_weights
 from pages.smlm.train_parts.traced import pick_traced, tracing_key
@@ -71,7 +71,7 @@ def _example(key: list[tuple[str, ...]], _entries: list[LibraryField]) -> Compar
 
 def _ask_settings(label: str, field_count: int) -> EvaluationSettings | None:
     workspace = current_workspace()
-    own = {**saved_models(workspace), shelf.ILASTIK: shelf.kept_ilastik(workspace)}
+    own = {**saved_models(workspace), model_store.ILASTIK: model_store.kept_ilastik(workspace)}
     names = st.multiselect(
         "Methods",
         [*METHODS, *(name for name, source in own.items() if source and name not in METHODS)],
@@ -80,7 +80,7 @@ def _ask_settings(label: str, field_count: int) -> EvaluationSettings | None:
         persist_state="session",
         help="  \n".join(f"**{name}**: {text}" for name, text in METHODS.items()),
     )
-    needs_weights = bool({"cellpose", shelf.CELLPOSE} & set(names))
+    needs_weights = bool({"cellpose", model_store.CELLPOSE} & set(names))
     weights = ask_cellpose_weights() if needs_weights else None
     with st.expander("More settings"):
         split = st.radio("Test fields", list(_SPLITS), format_func=_SPLITS.__getitem__)

@@ -8,7 +8,6 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from engine.figures.segmentation import loss_figure, overlay_figure
-from engine.files import as_bytes
 from engine.smlm.annotation import MEMBRANE, label_mask, labelled_field
 from engine.smlm.library import LibraryField
 from engine.smlm.segmentation.evaluation import METHODS, TRAINED
@@ -16,8 +15,9 @@ from engine.smlm.segmentation.library_jobs import train_and_keep
 from engine.smlm.segmentation.metrics import score
 from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import MODEL_SUFFIX, SHIPPED, saved_models, write_model
-from engine.smlm.segmentation.shelf import LONGEST_NAME
+from engine.smlm.segmentation.model_store import LONGEST_NAME
 from engine.smlm.segmentation.training import TrainSettings, probability_of
+from engine.storing.files import as_bytes
 from pages.navigation import link_to, page
 from pages.smlm.field_picker import current_library, load
 from pages.smlm.model_sources import ask_cellpose_weights, named_model, want_model

@@ -13,8 +13,8 @@ from engine.smlm.field import Field
 from engine.smlm.library import LibraryField
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.forest import Forest, learn_from_strokes
-from engine.smlm.segmentation.model import Maps
-from engine.smlm.segmentation.shelf import keep_model
+from engine.smlm.segmentation.model import Prediction
+from engine.smlm.segmentation.model_store import keep_model
 from pages.navigation import page
 from pages.smlm.display import choose_display
 from pages.smlm.field_picker import choose_field, load, pick_field
@@ -91,7 +91,9 @@ def _masks(strokes: Tracing, raster: Raster, label: str) -> tuple[np.ndarray, np
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def _learn(field_key: str, key: str, label: str, _field: Field, _strokes: Tracing) -> tuple[Forest, Maps, int] | None:
+def _learn(
+    field_key: str, key: str, label: str, _field: Field, _strokes: Tracing
+) -> tuple[Forest, Prediction, int] | None:
     raster = Raster.over(_field, Forest.pixel_nm)
     painted, other = _masks(_strokes, raster, label)
     if not (painted.any() and other.any()):

@@ -5,11 +5,11 @@ import numpy as np
 from engine.afm.similarity import masked_ssim
 from engine.afm.stack import Stack
 from engine.afm.states.frames import FEWEST_FRAMES
-from engine.afm.states.paper.parts import Parts
+from engine.afm.states.paper.steps import PaperSteps
 from engine.afm.states.settings import MOST_STATES, STABLE_SHARE
 
 
-def peel_states(parts: Parts) -> np.ndarray:
+def peel_states(parts: PaperSteps) -> np.ndarray:
     """What is taken out is tested in turn, because a cut of a sparse graph can leave two states on one side twice."""
     states: list[np.ndarray] = []
     waiting = [np.arange(len(parts))]
@@ -27,7 +27,7 @@ def peel_states(parts: Parts) -> np.ndarray:
     return labels
 
 
-def _pieces(parts: Parts, members: np.ndarray) -> list[np.ndarray]:
+def _pieces(parts: PaperSteps, members: np.ndarray) -> list[np.ndarray]:
     """The stable clusters among `members`, and the rest; or nothing if their halves have one map."""
     settings, view = parts.settings, parts.common
 

@@ -9,7 +9,7 @@ from engine.afm.registration import Poses
 from engine.afm.stack import Stack
 from engine.afm.states.maps import similarities
 from engine.afm.states.mixture import compact
-from engine.afm.states.paper.parts import Parts
+from engine.afm.states.paper.steps import PaperSteps
 from engine.afm.states.representatives import representatives
 
 MOST_ROUNDS = 10
@@ -28,12 +28,12 @@ class Clusters:
     ending: str = ""
 
 
-def first_references(parts: Parts, count: int) -> list[int]:
+def first_references(parts: PaperSteps, count: int) -> list[int]:
     """REC with one reference: cluster the frames as they lie on it."""
     return representatives(parts.common.features, parts.partition(parts.common.features, count)).tolist()
 
 
-def rec(parts: Parts, references: list[int]) -> Clusters:
+def rec(parts: PaperSteps, references: list[int]) -> Clusters:
     """Register and cluster once for each reference, keeping only the cluster that holds it."""
     members, poses, improved = [], [], []
     for reference in references:
@@ -45,7 +45,7 @@ def rec(parts: Parts, references: list[int]) -> Clusters:
     return Clusters(members, poses, improved)
 
 
-def irec(parts: Parts, count: int) -> Clusters:
+def irec(parts: PaperSteps, count: int) -> Clusters:
     """Repeat REC until the references or their clusters stop changing, a cycle shows, or the rounds run out."""
     seen, before = [first_references(parts, count)], None
     for done in range(1, MOST_ROUNDS + 1):
@@ -66,7 +66,7 @@ def irec(parts: Parts, count: int) -> Clusters:
     return Clusters(clusters.members, clusters.poses, clusters.references, ending)
 
 
-def ever_more_states(parts: Parts) -> Iterator[tuple[Clusters, float]]:
+def ever_more_states(parts: PaperSteps) -> Iterator[tuple[Clusters, float]]:
     """IREC for 2, 3, ... states, each with the highest masked SSIM between its registered maps."""
     for count in range(2, min(MOST_COUNTED, len(parts) // FRAMES_PER_STATE) + 1):
         clusters = irec(parts, count)
@@ -74,11 +74,11 @@ def ever_more_states(parts: Parts) -> Iterator[tuple[Clusters, float]]:
         yield clusters, float(table[np.triu_indices(len(table), 1)].max(initial=-1 if len(table) > 1 else 1))
 
 
-def one_state(parts: Parts) -> Clusters:
+def one_state(parts: PaperSteps) -> Clusters:
     return Clusters([np.ones(len(parts), bool)], [parts.common.poses], [0])
 
 
-def settle(parts: Parts, clusters: Clusters) -> tuple[np.ndarray, Poses]:
+def settle(parts: PaperSteps, clusters: Clusters) -> tuple[np.ndarray, Poses]:
     """One state and one pose for every frame. One claimed twice, or never, goes to the mean that it fits best."""
     claims = np.array(clusters.members)
     doubtful = np.flatnonzero(claims.sum(axis=0) != 1)
@@ -97,7 +97,7 @@ def settle(parts: Parts, clusters: Clusters) -> tuple[np.ndarray, Poses]:
     return compact(labels), settled
 
 
-def _registered_maps(parts: Parts, clusters: Clusters) -> list[Stack]:
+def _registered_maps(parts: PaperSteps, clusters: Clusters) -> list[Stack]:
     members = [np.flatnonzero(own) for own in clusters.members]
     labels = np.repeat(np.arange(len(members)), [len(own) for own in members])
     every = np.concatenate(members)

@@ -5,21 +5,21 @@ import numpy as np
 from engine.afm.registration import Poses
 from engine.afm.similarity import masked_ssim
 from engine.afm.states import auto
-from engine.afm.states.frames import FEWEST_FRAMES, Frames
+from engine.afm.states.frames import FEWEST_FRAMES, UsableFrames
 from engine.afm.states.paper.hdsc import peel_states
 from engine.afm.states.paper.irec import Clusters, ever_more_states, first_references, irec, one_state, rec, settle
-from engine.afm.states.paper.parts import Parts
+from engine.afm.states.paper.steps import PaperSteps
 from engine.afm.states.result import Sorting
 from engine.afm.states.settings import MOST_STATES, ClusterSettings
-from engine.progress import Progress, part
+from engine.running.progress import Progress, part
 
 SAME_CLASS_SSIM = 0.5  # mean images of one protein's states are more alike than this; its two sides are not
 MOST_CLASSES = 3  # each may hold as many states as IREC counts
 
 
-def sort_as_published(frames: Frames, settings: ClusterSettings, progress: Progress) -> Sorting:
+def sort_as_published(frames: UsableFrames, settings: ClusterSettings, progress: Progress) -> Sorting:
     hierarchical = settings.method == "hirec"
-    parts = Parts(frames, frames.order, settings, part(progress, 0, 0.3) if hierarchical else progress)
+    parts = PaperSteps(frames, frames.order, settings, part(progress, 0, 0.3) if hierarchical else progress)
     count, notes = settings.states, []
     if count is None and settings.method in ("dsc", "rec"):
         count = auto.count_states(frames, parts.common.poses)
@@ -40,7 +40,7 @@ def sort_as_published(frames: Frames, settings: ClusterSettings, progress: Progr
     return Sorting(labels, poses, parts.warmed_view(poses).features, tuple(parts.losses), tuple(notes))
 
 
-def _irec(parts: Parts, count: int | None, notes: list[str]) -> Clusters:
+def _irec(parts: PaperSteps, count: int | None, notes: list[str]) -> Clusters:
     """Without a count, add states until two maps are alike, and take the step before."""
     clusters = one_state(parts) if count is None else irec(parts, count)
     for more, ssim in ever_more_states(parts) if count is None else ():
@@ -53,17 +53,21 @@ def _irec(parts: Parts, count: int | None, notes: list[str]) -> Clusters:
     return clusters
 
 
-def _within_classes(parts: Parts, count: int | None, notes: list[str], progress: Progress) -> tuple[np.ndarray, Poses]:
+def _within_classes(
+    parts: PaperSteps, count: int | None, notes: list[str], progress: Progress
+) -> tuple[np.ndarray, Poses]:
     """Halve the frames for as long as the halves show different things, then find the states within each."""
     most = min(count or MOST_STATES, MOST_CLASSES)
-    classes: list[tuple[np.ndarray, Parts]] = []
+    classes: list[tuple[np.ndarray, PaperSteps]] = []
     waiting = [(np.arange(len(parts)), parts)]
     while waiting:
         members, own = waiting.pop()
         halves = _unlike_halves(own) if len(classes) + len(waiting) + 2 <= most else []
         if not halves:
             classes.append((members, own))
-        waiting += [(members[half], Parts(parts.frames, own.chosen[half], parts.settings, progress)) for half in halves]
+        waiting += [
+            (members[half], PaperSteps(parts.frames, own.chosen[half], parts.settings, progress)) for half in halves
+        ]
     notes.append(f"Membrane sides or proteins told apart first: {len(classes)}.")
 
     if count is None:
@@ -77,7 +81,7 @@ def _within_classes(parts: Parts, count: int | None, notes: list[str], progress:
     return labels, poses
 
 
-def _unlike_halves(parts: Parts) -> list[np.ndarray]:
+def _unlike_halves(parts: PaperSteps) -> list[np.ndarray]:
     labels, poses = settle(parts, irec(parts, 2))
     halves = [np.flatnonzero(labels == label) for label in (0, 1)]
     if min(map(len, halves)) < FEWEST_FRAMES:
@@ -87,7 +91,7 @@ def _unlike_halves(parts: Parts) -> list[np.ndarray]:
     return halves if masked_ssim(*means) < SAME_CLASS_SSIM else []
 
 
-def _shared_out(classes: list[Parts], count: int) -> list[Clusters]:
+def _shared_out(classes: list[PaperSteps], count: int) -> list[Clusters]:
     """Give each further state to the class whose maps then differ most."""
     chosen = [one_state(own) for own in classes]
     steps = [ever_more_states(own) for own in classes]

@@ -12,7 +12,7 @@ from types import ModuleType
 
 from engine import limits
 from engine.afm.structures.atoms import Structure, Trajectory
-from engine.afm.structures.formats.parts import Parts
+from engine.afm.structures.formats.joined import JoinedTrajectory
 from engine.afm.structures.formats.unpacking import ASSEMBLY_ENDINGS, ending_of, stamp_of
 from engine.errors import InputError, reading
 
@@ -57,13 +57,13 @@ def _read_structure(path: Path, stamp: tuple[int, ...]) -> Structure:
     return structure
 
 
-def open_frames(structure: Structure, trajectories: Sequence[Path]) -> Parts:
+def open_frames(structure: Structure, trajectories: Sequence[Path]) -> JoinedTrajectory:
     """The trajectory files one after another or, if there are none, the structure's own coordinates."""
     if trajectories:
-        return Parts([(path, _open_part(path.absolute(), structure)) for path in trajectories])
+        return JoinedTrajectory([(path, _open_part(path.absolute(), structure)) for path in trajectories])
     if structure.trajectory is None:
         raise InputError(f"{structure.path.name}: it has no coordinates; give a trajectory or a PDB file after it.")
-    return Parts([(structure.path, structure.trajectory)])
+    return JoinedTrajectory([(structure.path, structure.trajectory)])
 
 
 def count_frames(files: Sequence[Path]) -> int:

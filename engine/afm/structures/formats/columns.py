@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.afm.structures.atoms import Frames
+from engine.afm.structures.atoms import Coordinates
 from engine.afm.structures.formats.unpacking import unpacked
 from engine.errors import InputError
 
@@ -63,7 +63,7 @@ class TextFrames:
     def __len__(self) -> int:
         return len(self._spans)
 
-    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Frames:
+    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Coordinates:
         positions, boxes = np.empty((len(frames), len(atoms), 3), np.float32), np.empty((len(frames), 3, 3))
         with unpacked(self._path).open("rb") as file:
             for row, frame in enumerate(frames):
@@ -73,4 +73,4 @@ class TextFrames:
                 if len(found) != self.atom_count:
                     raise InputError(f"frame {frame + 1:,} has {len(found):,} atoms, not {self.atom_count:,}.")
                 positions[row] = found[atoms]
-        return Frames(positions, boxes, np.full(len(frames), np.nan))
+        return Coordinates(positions, boxes, np.full(len(frames), np.nan))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from engine import limits
-from engine.afm.structures.atoms import Frames, Trajectory, box_vectors
+from engine.afm.structures.atoms import Coordinates, Trajectory, box_vectors
 from engine.afm.structures.formats.unpacking import unpacked
 from engine.errors import InputError
 
@@ -47,7 +47,7 @@ class DcdFrames:
     def __len__(self) -> int:
         return self._length
 
-    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Frames:
+    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Coordinates:
         positions, cells = np.empty((len(frames), len(atoms), 3), np.float32), np.zeros((len(frames), 6))
         record = np.empty(atoms[-1] + 2, f"{self._order}f4")  # its length, then up to the last atom that is wanted
         wanted = slice(1, None) if atoms[-1] + 1 == len(atoms) else atoms + 1
@@ -64,7 +64,7 @@ class DcdFrames:
                     positions[row, :, axis] = record[wanted]
         with np.errstate(all="ignore"):
             positions /= 10
-            return Frames(positions, _boxes(cells), self._first_ps + frames * self._step_ps)
+            return Coordinates(positions, _boxes(cells), self._first_ps + frames * self._step_ps)
 
 
 def open_trajectory(path: Path, atom_count: int) -> Trajectory:

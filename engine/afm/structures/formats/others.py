@@ -11,7 +11,7 @@ import numpy as np
 from MDAnalysis.coordinates.core import get_reader_for
 from MDAnalysis.topology.core import get_parser_for
 
-from engine.afm.structures.atoms import Atoms, Frames, Structure, box_vectors
+from engine.afm.structures.atoms import Atoms, Coordinates, Structure, box_vectors
 from engine.afm.structures.formats.unpacking import ending_of, stamp_of, unpacked, unpacked_structure
 from engine.errors import InputError
 
@@ -65,7 +65,7 @@ class ReaderFrames:
     def __len__(self) -> int:
         return self._length
 
-    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Frames:
+    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Coordinates:
         positions, cells = np.empty((len(frames), len(atoms), 3), np.float32), np.zeros((len(frames), 6))
         times_ps = np.full(len(frames), np.nan)
         reader, lock = self._reader()
@@ -76,7 +76,7 @@ class ReaderFrames:
                 cells[row] = 0 if step.dimensions is None else step.dimensions
                 times_ps[row] = step.data.get("time", np.nan)
         positions /= 10
-        return Frames(positions, box_vectors(cells[:, :3] / 10, cells[:, 3:]), times_ps)
+        return Coordinates(positions, box_vectors(cells[:, :3] / 10, cells[:, 3:]), times_ps)
 
     def _reader(self) -> tuple[Any, threading.Lock]:
         plain = unpacked(self._path)

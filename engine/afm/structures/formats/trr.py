@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from engine import limits
-from engine.afm.structures.atoms import Frames
+from engine.afm.structures.atoms import Coordinates
 from engine.afm.structures.formats.unpacking import unpacked
 from engine.errors import InputError
 
@@ -43,7 +43,7 @@ class TrrFrames:
     def __len__(self) -> int:
         return len(self._frames)
 
-    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Frames:
+    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Coordinates:
         positions = np.empty((len(frames), len(atoms), 3), np.float32)
         boxes, times_ps = np.zeros((len(frames), 9)), np.empty(len(frames))
         first, last = int(atoms[0]), int(atoms[-1])
@@ -56,7 +56,7 @@ class TrrFrames:
                 file.seek(positions_at + 3 * width * first)
                 run = np.frombuffer(file.read(3 * width * (last - first + 1)), f">f{width}")
                 positions[row] = run.reshape(-1, 3)[wanted]
-        return Frames(positions, boxes.reshape(-1, 3, 3), times_ps)
+        return Coordinates(positions, boxes.reshape(-1, 3, 3), times_ps)
 
 
 def open_trajectory(path: Path, atom_count: int) -> TrrFrames:

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from engine import limits
-from engine.cache import cache_folder
 from engine.errors import InputError
-from engine.files import writing
+from engine.storing.cache import cache_folder
+from engine.storing.files import writing
 
 TRAJECTORY_BYTES = limits.Limit(16 * 2**30, "bytes in one compressed trajectory (once unpacked)")
 ASSEMBLY_ENDINGS = tuple(f".pdb{number}" for number in range(1, 10))

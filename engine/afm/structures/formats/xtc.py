@@ -14,10 +14,10 @@ import numpy as np
 from numba.extending import register_jitable
 
 from engine import limits
-from engine.afm.structures.atoms import Frames
+from engine.afm.structures.atoms import Coordinates
 from engine.afm.structures.formats.unpacking import unpacked
 from engine.errors import InputError
-from engine.parallel import over_cores
+from engine.running.parallel import over_cores
 
 _START = [
     ("magic", ">i4"),
@@ -70,7 +70,7 @@ class XtcFrames:
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
-    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Frames:
+    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Coordinates:
         positions = np.empty((len(frames), len(atoms), 3), np.float32)
         headers = np.zeros(len(frames), _HEADER)
         slots = np.full(atoms[-1] + 1, -1)
@@ -100,7 +100,7 @@ class XtcFrames:
                 raise InputError(f"frame {frames[start + done] + 1:,} is damaged.")
 
         over_cores(read_run, len(frames), chunk=max(1, _BYTES_AT_ONCE // max(sizes.max(), 1)))
-        return Frames(positions, headers["box"].astype(float), headers["time"].astype(float))
+        return Coordinates(positions, headers["box"].astype(float), headers["time"].astype(float))
 
 
 def open_trajectory(path: Path, atom_count: int) -> XtcFrames:

@@ -5,14 +5,14 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.files import writing
 from engine.smlm.library import locked
 from engine.smlm.segmentation.cellpose_weights import lc1_path
 from engine.smlm.segmentation.evaluation import METHODS
 from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import MODEL_SUFFIX, saved_models, write_model
 from engine.smlm.segmentation.training import pretrained_cellpose
-from engine.workspace import Workspace, safe_name
+from engine.storing.files import writing
+from engine.storing.workspace import Workspace, safe_name
 
 ILASTIK, CELLPOSE = "ilastik", "cellpose-pretrained"
 LONGEST_NAME = 60

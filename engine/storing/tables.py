@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from engine.files import Target, writing
+from engine.storing.files import Target, writing
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -13,7 +13,7 @@ from typing import TypeVar
 import diskcache
 import platformdirs
 
-from engine.fingerprint import fingerprint
+from engine.storing.fingerprint import fingerprint
 
 R = TypeVar("R")
 

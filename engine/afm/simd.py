@@ -1,6 +1,6 @@
-"""`WIDTH` float32 values that a Numba kernel computes on at once.
+"""SIMD for Numba: `WIDTH` float32 values that a kernel computes on at once.
 
-Numba vectorises plain loops, but not ones that filter a list or keep a tile of pixels in registers. `Lanes` is LLVM's
+Numba vectorises plain loops, but not ones that filter a list or keep a tile of pixels in registers. `Vector` is LLVM's
 own vector type, which LLVM turns into whatever the processor has: one register of AVX-512 or AVX2, or two of NEON or
 SSE. Inside a kernel, `+ - * abs() min() max()`, `math.floor` and `math.sqrt` work lane by lane, numbers mix in
 freely, and comparisons give a `Mask`, which combines by `&` and `|`.
@@ -34,20 +34,20 @@ _SUFFIX = f"v{WIDTH}f32"
 _INDEX = ir.IntType(32)
 _FUSE = ("contract",)  # allows fused multiply-add and nothing else, so that NaN still fails every comparison
 
-Lanes = Any  # for annotations
+Vector = Any  # for annotations
 
 
 class _Vector(types.Type):
     pass
 
 
-_lanes, _mask = _Vector("Lanes"), _Vector("Mask")
+_vector, _mask = _Vector("Vector"), _Vector("Mask")
 
 
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, _FLOATS if kind == _lanes else _FLAGS)
+        super().__init__(manager, kind, _FLOATS if kind == _vector else _FLAGS)
 
 
 def _call(builder: Any, name: str, result: ir.Type, *args: Any, flags: tuple[str, ...] = ()) -> Any:
@@ -93,44 +93,44 @@ def _define(function: Any, emit: Callable[..., Any], result: _Vector, *forms: tu
         )
 
 
-def where(condition: Any, a: Lanes, b: Lanes) -> Lanes:
+def where(condition: Any, a: Vector, b: Vector) -> Vector:
     """`a` in the lanes where `condition` holds, and `b` in the others."""
     return a if condition else b
 
 
-def spread(number: float) -> Lanes:
+def spread(number: float) -> Vector:
     """One number in every lane."""
     return number
 
 
-def product(a: Lanes, b: Lanes) -> Lanes:
+def product(a: Vector, b: Vector) -> Vector:
     """`a * b`, rounded before it is used: never fused with an addition."""
     return a * b
 
 
-def fused(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+def fused(a: Vector, b: Vector, c: Vector) -> Vector:
     """`a * b + c`, rounded once wherever the processor can."""
     return a * b + c
 
 
-_PAIRS = (_lanes, _lanes), (_lanes, types.Number), (types.Number, _lanes)
-_define(operator.add, lambda code, a, b: code.fadd(a, b, flags=_FUSE), _lanes, *_PAIRS)
-_define(operator.sub, lambda code, a, b: code.fsub(a, b, flags=_FUSE), _lanes, *_PAIRS)
-_define(operator.mul, lambda code, a, b: code.fmul(a, b, flags=_FUSE), _lanes, *_PAIRS)
-_define(product, lambda code, a, b: code.fmul(a, b), _lanes, *_PAIRS)
-_define(fused, lambda code, *abc: _call(code, f"llvm.fmuladd.{_SUFFIX}", _FLOATS, *abc), _lanes, (*_PAIRS[1], _lanes))
-_define(max, lambda code, a, b: code.select(code.fcmp_ordered(">", a, b), a, b), _lanes, *_PAIRS)
-_define(min, lambda code, a, b: code.select(code.fcmp_ordered("<", a, b), a, b), _lanes, *_PAIRS)
-_define(abs, lambda code, a: _call(code, f"llvm.fabs.{_SUFFIX}", _FLOATS, a), _lanes, (_lanes,))
-_define(math.floor, lambda code, a: _call(code, f"llvm.floor.{_SUFFIX}", _FLOATS, a), _lanes, (_lanes,))
-_define(math.sqrt, lambda code, a: _call(code, f"llvm.sqrt.{_SUFFIX}", _FLOATS, a), _lanes, (_lanes,))
+_PAIRS = (_vector, _vector), (_vector, types.Number), (types.Number, _vector)
+_define(operator.add, lambda code, a, b: code.fadd(a, b, flags=_FUSE), _vector, *_PAIRS)
+_define(operator.sub, lambda code, a, b: code.fsub(a, b, flags=_FUSE), _vector, *_PAIRS)
+_define(operator.mul, lambda code, a, b: code.fmul(a, b, flags=_FUSE), _vector, *_PAIRS)
+_define(product, lambda code, a, b: code.fmul(a, b), _vector, *_PAIRS)
+_define(fused, lambda code, *abc: _call(code, f"llvm.fmuladd.{_SUFFIX}", _FLOATS, *abc), _vector, (*_PAIRS[1], _vector))
+_define(max, lambda code, a, b: code.select(code.fcmp_ordered(">", a, b), a, b), _vector, *_PAIRS)
+_define(min, lambda code, a, b: code.select(code.fcmp_ordered("<", a, b), a, b), _vector, *_PAIRS)
+_define(abs, lambda code, a: _call(code, f"llvm.fabs.{_SUFFIX}", _FLOATS, a), _vector, (_vector,))
+_define(math.floor, lambda code, a: _call(code, f"llvm.floor.{_SUFFIX}", _FLOATS, a), _vector, (_vector,))
+_define(math.sqrt, lambda code, a: _call(code, f"llvm.sqrt.{_SUFFIX}", _FLOATS, a), _vector, (_vector,))
 _define(operator.lt, lambda code, a, b: code.fcmp_ordered("<", a, b), _mask, *_PAIRS)
 _define(operator.gt, lambda code, a, b: code.fcmp_ordered(">", a, b), _mask, *_PAIRS)
 _define(operator.ge, lambda code, a, b: code.fcmp_ordered(">=", a, b), _mask, *_PAIRS)
 _define(operator.and_, lambda code, a, b: code.and_(a, b), _mask, (_mask, _mask))
 _define(operator.or_, lambda code, a, b: code.or_(a, b), _mask, (_mask, _mask))
-_define(where, lambda code, mask, a, b: code.select(mask, a, b), _lanes, *[(_mask, *pair) for pair in _PAIRS])
-_define(spread, lambda code, a: a, _lanes, (types.Number,))
+_define(where, lambda code, mask, a, b: code.select(mask, a, b), _vector, *[(_mask, *pair) for pair in _PAIRS])
+_define(spread, lambda code, a: a, _vector, (types.Number,))
 
 
 def _also_for_numbers(function: Callable[..., Any]) -> None:
@@ -169,7 +169,7 @@ def load(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _load(context, builder, array, *args)
 
-    return (_lanes(array, types.intp), emit) if _holds_float32(array) else None
+    return (_vector(array, types.intp), emit) if _holds_float32(array) else None
 
 
 @intrinsic
@@ -179,7 +179,7 @@ def store(_: Any, array: Any, at: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, array, args[0], args[1]), align=1)
 
-    return (types.none(array, types.intp, _lanes), emit) if _holds_float32(array) else None
+    return (types.none(array, types.intp, _vector), emit) if _holds_float32(array) else None
 
 
 @intrinsic
@@ -191,7 +191,7 @@ def load_tile(_: Any, array: Any, at: Any, stride: Any) -> Any:
         rows = [_load(context, builder, array, args[0], start, TILE) for start in starts]
         return _joined(builder, rows)
 
-    return (_lanes(array, types.intp, types.intp), emit) if _holds_float32(array) else None
+    return (_vector(array, types.intp, types.intp), emit) if _holds_float32(array) else None
 
 
 @intrinsic
@@ -204,7 +204,7 @@ def store_tile(_: Any, array: Any, at: Any, stride: Any, values: Any) -> Any:
             part = _shuffle(builder, args[3], args[3], range(TILE * row, TILE * (row + 1)))
             builder.store(part, _address(context, builder, array, args[0], start, TILE), align=1)
 
-    return (types.none(array, types.intp, types.intp, _lanes), emit) if _holds_float32(array) else None
+    return (types.none(array, types.intp, types.intp, _vector), emit) if _holds_float32(array) else None
 
 
 @intrinsic
@@ -223,7 +223,7 @@ def load_rows(_: Any, table: Any, rows: Any) -> Any:
             columns = [_shuffle(builder, *pair, [lane + half for lane in low]) for pair in pairs for half in (0, 2)]
         return context.make_tuple(builder, signature.return_type, columns)
 
-    return (types.UniTuple(_lanes, 4)(table, _lanes), emit) if _holds_float32(table) else None
+    return (types.UniTuple(_vector, 4)(table, _vector), emit) if _holds_float32(table) else None
 
 
 @intrinsic
@@ -237,7 +237,7 @@ def load_axis(_: Any, array: Any, at: Any, axis: Any, origin: Any) -> Any:
         return shifted if array.dtype == types.float32 else builder.fptrunc(shifted, _FLOATS)
 
     usable = isinstance(axis, types.IntegerLiteral) and isinstance(array.dtype, types.Float) and array.layout == "C"
-    return (_lanes(array, types.intp, axis, array.dtype), emit) if usable else None
+    return (_vector(array, types.intp, axis, array.dtype), emit) if usable else None
 
 
 def _packing_order(builder: Any, mask: Any) -> Any:
@@ -260,7 +260,7 @@ def packed(_: Any, values: Any, mask: Any) -> Any:
             return _call(builder, "llvm.x86.avx2.permps", _FLOATS, args[0], _packing_order(builder, args[1]))
         return _call(builder, f"llvm.experimental.vector.compress.{_SUFFIX}", _FLOATS, *args, _FLOATS(ir.Undefined))
 
-    return _lanes(_lanes, _mask), emit
+    return _vector(_vector, _mask), emit
 
 
 @intrinsic
@@ -277,7 +277,7 @@ def count_true(_: Any, mask: Any) -> Any:
 @intrinsic
 def lane_numbers(_: Any) -> Any:
     """0, 1, 2 and so on."""
-    return _lanes(), lambda context, builder, signature, args: _FLOATS([float(lane) for lane in range(WIDTH)])
+    return _vector(), lambda context, builder, signature, args: _FLOATS([float(lane) for lane in range(WIDTH)])
 
 
 @intrinsic
@@ -287,7 +287,7 @@ def first(_: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.extract_element(args[0], _INDEX(0))
 
-    return types.float32(_lanes), emit
+    return types.float32(_vector), emit
 
 
 @intrinsic
@@ -297,4 +297,4 @@ def largest(_: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _call(builder, f"llvm.vector.reduce.fmax.{_SUFFIX}", ir.FloatType(), args[0], flags=("nnan",))
 
-    return types.float32(_lanes), emit
+    return types.float32(_vector), emit

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from engine import limits
-from engine.afm.structures.atoms import Frames, Trajectory
+from engine.afm.structures.atoms import Coordinates, Trajectory
 from engine.errors import InputError, reading
 
 _FARTHEST_NM = 1e4
 _FIRST = np.zeros(1, int)
 
 
-class Parts:
+class JoinedTrajectory:
     """Files played one after another. A fault in any of them is reported under its name."""
 
     def __init__(self, parts: Sequence[tuple[Path, Trajectory]]) -> None:
@@ -27,16 +27,16 @@ class Parts:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Frames:
+    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Coordinates:
         groups = np.split(frames, np.searchsorted(frames, self._starts[1:-1]))
         pieces = [
             self._read_part(index, group - self._starts[index] + self._skipped[index], atoms)
             for index, group in enumerate(groups)
             if len(group)
         ]
-        return pieces[0] if len(pieces) == 1 else Frames(*map(np.concatenate, zip(*pieces, strict=True)))
+        return pieces[0] if len(pieces) == 1 else Coordinates(*map(np.concatenate, zip(*pieces, strict=True)))
 
-    def _read_part(self, index: int, frames: np.ndarray, atoms: np.ndarray) -> Frames:
+    def _read_part(self, index: int, frames: np.ndarray, atoms: np.ndarray) -> Coordinates:
         path, part = self._parts[index]
         with reading(path, "a trajectory"):
             found = part.read(frames, atoms)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from engine.errors import InputError
-from engine.parallel import CORES
+from engine.running.parallel import CORES
 
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 
@@ -77,7 +77,7 @@ def _start_worker() -> subprocess.Popen[bytes]:
     # multiprocessing would run the app's script again in the child, since Streamlit installs it as __main__.
     search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "engine.job_worker"],
+        [sys.executable, "-P", "-m", "engine.running.job_worker"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env={**os.environ, "PYTHONPATH": search_path},

@@ -8,12 +8,12 @@ from engine.afm.registration import Poses
 from engine.afm.registration.local import register_locally
 from engine.afm.registration.matching import match
 from engine.afm.stack import Stack
-from engine.afm.states.frames import Frames
+from engine.afm.states.frames import UsableFrames
 from engine.afm.states.maps import maps_of
 from engine.afm.states.paper.autoencoder import BATCH, Autoencoder
 from engine.afm.states.paper.spectral import spectral_labels
 from engine.afm.states.settings import NETWORKS, ClusterSettings
-from engine.progress import Progress
+from engine.running.progress import Progress
 
 WARM_STEPS = 20
 MAPPED_FRAMES = 4000
@@ -28,10 +28,10 @@ class View:
     features: np.ndarray
 
 
-class Parts:
+class PaperSteps:
     """Works on the frames `chosen`; every index that goes in or comes out counts along those."""
 
-    def __init__(self, frames: Frames, chosen: np.ndarray, settings: ClusterSettings, progress: Progress) -> None:
+    def __init__(self, frames: UsableFrames, chosen: np.ndarray, settings: ClusterSettings, progress: Progress) -> None:
         self.frames, self.chosen, self.settings, self.progress = frames, chosen, settings, progress
         self.losses: list[float] = []
         self._views: dict[int, View] = {}

@@ -1,4 +1,4 @@
-"""A Dask cluster as the Executor behind `engine.parallel.fan_out`."""
+"""A Dask cluster as the Executor behind `engine.running.parallel.fan_out`."""
 
 from collections.abc import Iterator
 from concurrent.futures import Executor

@@ -13,16 +13,16 @@ from pathlib import Path
 from typing import Any
 
 from engine.errors import EXPECTED_FAILURES, naming, require_file
-from engine.files import from_record, refuse_overwriting, write_record
-from engine.fingerprint import file_digest, fingerprint
-from engine.parallel import fan_out
-from engine.progress import Progress, silent
+from engine.running.parallel import fan_out
+from engine.running.progress import Progress, silent
+from engine.storing.files import from_record, refuse_overwriting, write_record
+from engine.storing.fingerprint import file_digest, fingerprint
 
 _RECEIPTS = ".nanoloupe"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FileOutcome:
     """What became of one input. `summary` is what the task returned, as plain JSON values."""
 
     source: Path
@@ -40,7 +40,7 @@ def run_batch(
     *,
     executor: Executor | None = None,
     progress: Progress = silent,
-) -> list[Outcome]:
+) -> list[FileOutcome]:
     """Call `task(source, *outputs)` for each source, the outputs being `folder/STEM + suffix`.
 
     `task` is a module-level function, or a `functools.partial` of one that carries every setting: a file is
@@ -58,7 +58,7 @@ def run_batch(
     settings = fingerprint(task)
     if len(sources) == 1 and executor is None and "progress" in inspect.signature(task).parameters:
         return [_run_one(functools.partial(task, progress=progress), settings, plans[0])]
-    outcomes: list[Outcome] = []
+    outcomes: list[FileOutcome] = []
     progress(0.0, f"0 of {len(plans)} files")
     for outcome in fan_out(functools.partial(_run_one, task, settings), plans, executor):
         outcomes.append(outcome)
@@ -66,7 +66,7 @@ def run_batch(
     return outcomes
 
 
-def _run_one(task: Callable[..., Any], settings: str, plan: tuple[Path, tuple[Path, ...], Path]) -> Outcome:
+def _run_one(task: Callable[..., Any], settings: str, plan: tuple[Path, tuple[Path, ...], Path]) -> FileOutcome:
     source, outputs, receipt_path = plan
     try:
         with naming(source.name):
@@ -76,12 +76,12 @@ def _run_one(task: Callable[..., Any], settings: str, plan: tuple[Path, tuple[Pa
                 inputs["sidecar"] = file_digest(sidecar)
             receipt = _read_receipt(receipt_path)
             if inputs.items() <= receipt.items() and receipt.get("outputs") == _digests(outputs):
-                return Outcome(source, outputs, receipt["summary"], reused=True)
+                return FileOutcome(source, outputs, receipt["summary"], reused=True)
             summary = task(source, *outputs)
             write_record({**inputs, "outputs": _digests(outputs), "summary": summary}, receipt_path)
-            return Outcome(source, outputs, _read_receipt(receipt_path)["summary"])
+            return FileOutcome(source, outputs, _read_receipt(receipt_path)["summary"])
     except EXPECTED_FAILURES as error:
-        return Outcome(source, (), error=error)
+        return FileOutcome(source, (), error=error)
 
 
 def _digests(outputs: Sequence[Path]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.files import writing
+from engine.storing.files import writing
 
 
 def default_workspace() -> Path:

@@ -1,0 +1,1 @@
+"""How work is kept: whole files, tables, the cache and the workspace."""
