@@ -1,4 +1,4 @@
-"""Short keys that change whenever the content of an input, a setting or the product changes."""
+"""Short keys that change whenever the content of an input, a setting or the engine's code changes."""
 
 import dataclasses
 import functools
@@ -9,16 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from engine import __version__
+_ENGINE = Path(__file__).resolve().parents[1]
 
 
 def fingerprint(*values: Any) -> str:
     """A hex key for plain values, arrays, tables, dataclasses of those, and files (by their content)."""
-    digest = hashlib.sha256(__version__.encode())
+    digest = hashlib.sha256()
     for piece in _pieces(values):
         digest.update(len(piece).to_bytes(8, "little"))
         digest.update(piece)
     return digest.hexdigest()[:32]
+
+
+@functools.cache
+def code_digest() -> str:
+    """A key for the engine's source. What is stored under it is made again once an algorithm has been changed."""
+    sources = sorted(path for path in _ENGINE.rglob("*.py") if path.relative_to(_ENGINE).parts[0] != "_app")
+    return fingerprint([path.read_bytes() for path in sources])[:12]
 
 
 def file_digest(path: Path) -> str:
@@ -35,7 +42,9 @@ def _file_digest(path: Path, stamp: tuple[int, ...]) -> str:
 
 def _pieces(value: Any) -> Iterator[bytes | memoryview]:
     yield type(value).__name__.encode()
-    if value is None or isinstance(value, str | bytes | int | float | np.generic):
+    if isinstance(value, bytes):
+        yield value
+    elif value is None or isinstance(value, str | int | float | np.generic):
         yield repr(value).encode()
     elif isinstance(value, Path):
         yield file_digest(value).encode()

@@ -8,6 +8,8 @@ import streamlit as st
 from natsort import natsorted
 
 from engine.errors import InputError
+from engine.history import History
+from engine.storing.stamping import stamped
 from engine.storing.workspace import safe_name
 from pages.widgets.messages import plain, showing_errors
 from pages.widgets.session import current_workspace, may_open_paths
@@ -57,6 +59,11 @@ def pick_files(label: str, *, key: str, multiple: bool = False, help: str | None
     return paths
 
 
+def clear_files(key: str) -> None:
+    """Empty the `pick_files` widget with this key, from the next run on."""
+    st.session_state[f"{key}/chosen"] = []
+
+
 def _files_at(text: str, multiple: bool) -> list[Path]:
     path = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - pathlib's raises on an unknown user
     if not multiple or path.is_file():
@@ -75,11 +82,21 @@ def file_stamp(path: Path) -> tuple[str, int, int]:
     return str(path), path.stat().st_size, path.stat().st_mtime_ns
 
 
-def download(label: str, make: Callable[[], bytes], file_name: str, *, help: str | None = None) -> None:
-    """A download button whose file is made only when it is clicked, outside the page's script."""
+def download(
+    label: str,
+    make: Callable[[], bytes],
+    file_name: str,
+    *,
+    history: History | None = None,
+    help: str | None = None,
+) -> None:
+    """A download button whose file is made only when it is clicked, outside the page's script.
+
+    `history` is written into the file. Leave it out only for a format that holds its own, or has no room for one.
+    """
     st.download_button(
         label,
-        make,
+        make if history is None else lambda: stamped(make(), file_name, history),
         file_name=safe_name(file_name),
         mime="application/octet-stream",
         on_click="ignore",

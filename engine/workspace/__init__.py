@@ -1,0 +1,1 @@
+"""What the app keeps for a user: datasets, what was decided about them, and their results."""

@@ -1,0 +1,77 @@
+"""The address bar: it is read once, on arriving at a page, and from then on follows what the page shows.
+
+Reading it on every run would undo quick changes, since the browser's copy lags behind the server's.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import streamlit as st
+
+# Streamlit adds an entry to the browser's history for each change of the address, so Back would never leave the page.
+REPLACE_HISTORY_ENTRY = """<script>
+history.pushState = (state, title, url) => History.prototype[
+    new URL(url, location).pathname === location.pathname ? "replaceState" : "pushState"
+].call(history, state, title, url);
+</script>"""
+
+_KEY = "address"
+
+
+@dataclass
+class _Visit:
+    """`wishes` is what the address asked for and nothing has taken yet; `shown` is what each group puts there."""
+
+    page: str
+    wishes: dict[str, str]
+    shown: dict[str, Mapping[str, str]] = field(default_factory=dict)
+    drawn: set[str] = field(default_factory=set)
+    complaints: dict[str, str] = field(default_factory=dict)
+
+
+@contextmanager
+def keeping_the_address(page: str) -> Iterator[None]:
+    """Around a page's whole run. What it no longer draws leaves the address at the end."""
+    if _KEY not in st.session_state or st.session_state[_KEY].page != page:
+        st.session_state[_KEY] = _Visit(page, st.query_params.to_dict())
+    visit = _visit()
+    visit.drawn.clear()
+    yield
+    visit.shown = {group: shown for group, shown in visit.shown.items() if group in visit.drawn}
+    _write(visit)
+
+
+def take_wishes(names: Collection[str]) -> dict[str, str]:
+    """What the address asked for under these names. Each is given out once."""
+    wishes = _visit().wishes
+    return {name: wishes.pop(name) for name in names if name in wishes}
+
+
+def drop_wishes() -> None:
+    """Forget the rest of the address, because it is about something that is not there."""
+    _visit().wishes.clear()
+
+
+def show_in_address(group: str, values: Mapping[str, str]) -> None:
+    """Put these values in the address, in place of the group's earlier ones."""
+    visit = _visit()
+    visit.shown[group] = values
+    visit.drawn.add(group)
+    _write(visit)
+
+
+def complaints() -> dict[str, str]:
+    """What could not be done as the address asked, by group. It stays on show until the user changes that group."""
+    return _visit().complaints
+
+
+def _visit() -> _Visit:
+    visit: _Visit = st.session_state.setdefault(_KEY, _Visit("", {}))
+    return visit
+
+
+def _write(visit: _Visit) -> None:
+    values = {name: value for shown in (*visit.shown.values(), visit.wishes) for name, value in shown.items()}
+    if values != st.query_params.to_dict():
+        st.query_params.from_dict(values)
