@@ -61,3 +61,21 @@ def test_parser_failure_names_the_file_without_its_folder(tmp_path):
     assert str(failure.value).startswith("cut.tif: cannot be read as a TIFF stack")
     assert str(tmp_path) not in str(failure.value)
     assert "second line" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (OSError(errno.ENOSPC, "", "copy"), "no room"),
+        (OSError(errno.EACCES, "", "a.gz"), f"it cannot be opened ({os.strerror(errno.EACCES)})"),
+        (OSError(errno.EROFS, "", "unpacked"), "unpacked, which reading it needs"),
+        (UnicodeEncodeError("utf-8", "caf\udce9/a.gz", 3, 4, "surrogates not allowed"), "rename it"),
+        (ModuleNotFoundError(name="h5py"), "needs h5py"),
+        (OSError(errno.EINVAL, "Invalid argument"), "damaged"),
+    ],
+)
+def test_a_fault_of_the_machine_is_not_called_damage_even_if_a_library_wraps_it(tmp_path, fault, cause):
+    (path := tmp_path / "a.gz").write_bytes(b"whole")
+    with pytest.raises(InputError) as failure, reading(path, "a table"):
+        raise ValueError("failed to load") from fault
+    assert cause in str(failure.value) and ("damaged" in str(failure.value)) == (cause == "damaged")

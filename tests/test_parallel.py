@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from engine.running.parallel import fan_out, over_cores
@@ -26,3 +28,20 @@ def test_fan_out_takes_items_only_as_needed():
     results = fan_out(lambda item: item * 2, items)
     assert [next(results) for _ in range(3)] == [0, 2, 4]
     assert next(items) < 10
+
+
+def test_ctrl_c_does_not_wait_for_the_other_task():
+    started, released, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def task(item):
+        if item == 0:
+            started.wait()
+            raise KeyboardInterrupt
+        started.set()
+        released.wait(60)
+        ended.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        list(fan_out(task, range(2)))
+    assert not ended.is_set()
+    released.set()

@@ -2,10 +2,13 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
 from engine import __version__
+from engine.cli import numbers
+from engine.cli.interrupts import INTERRUPTED, exit_on_interrupt
 from engine.cli.messages import report_failure
 from engine.errors import EXPECTED_FAILURES
 
@@ -26,26 +29,37 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status: 2 for a fault in the input."""
+    """Run one command and return its exit status: 2 for a fault in the input, 130 after Ctrl-C.
+
+    Without `argv` the process is the command's own, and Ctrl-C ends it at once.
+    """
     words = list(sys.argv[1:] if argv is None else argv)
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
         words.insert(0, "app")
-    parser = argparse.ArgumentParser(prog="nanoloupe", description="Look at membrane proteins at the nanoscale.")
-    parser.add_argument("--version", action="version", version=f"nanoloupe {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    chosen = parser
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        if name == words[0]:  # only the chosen command's libraries are worth loading
-            module = importlib.import_module(f"engine.cli.commands.{name.replace('-', '_')}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run, parser=command)
-            chosen = command
-    args = parser.parse_args(words)
+    if argv is None and words[0] != "app":  # the server stops in its own way
+        exit_on_interrupt()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="replace", line_buffering=True)
+    args = make_parser(words[0]).parse_args(words)
     try:
         return args.run(args) or 0
     except EXPECTED_FAILURES as error:
-        report_failure(error, chosen)
+        report_failure(error, args.parser)
         return 2
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
+
+
+def make_parser(chosen: str) -> argparse.ArgumentParser:
+    """Every command by name, and the `chosen` one with its arguments: only its libraries are worth loading."""
+    parser = argparse.ArgumentParser(prog="nanoloupe", description="Look at membrane proteins at the nanoscale.")
+    parser.add_argument("--version", action="version", version=f"nanoloupe {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name == chosen:
+            numbers.bound_plain_types(command)
+            module = importlib.import_module(f"engine.cli.commands.{name.replace('-', '_')}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run, parser=command)
+    return parser

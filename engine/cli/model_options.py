@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from engine.cli.options import print_notes
 from engine.cli.table_options import table_options
 from engine.running.progress import Progress
 from engine.smlm.annotation.edits import MEMBRANE
@@ -27,4 +28,8 @@ def download_if_asked(args: argparse.Namespace, progress: Progress) -> None:
 
 
 def read_tables(args: argparse.Namespace) -> list[Field]:
-    return [read_field(path, **table_options(args)) for path in without_sidecars(args.tables)]
+    """Read the tables, and print what their notes say."""
+    fields = [read_field(path, **table_options(args)) for path in without_sidecars(args.tables)]
+    for field in fields:
+        print_notes(field.notes, f"{field.source}: ")
+    return fields

@@ -1,27 +1,16 @@
 """Argument types, options and terminal output that several commands share."""
 
 import argparse
-import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from engine.cli.messages import report_failure
+from engine.cli.numbers import positive_integer as positive_integer
+from engine.cli.numbers import positive_number as positive_number
 from engine.running.batch import FileOutcome
 from engine.running.progress import Progress, silent
-
-
-def positive_number(text: str) -> float:
-    if not 0 < (value := float(text)) < math.inf:
-        raise argparse.ArgumentTypeError(f"must be above zero, got {text}")
-    return value
-
-
-def positive_integer(text: str) -> int:
-    if (value := int(text)) < 1:
-        raise argparse.ArgumentTypeError(f"must be 1 or more, got {text}")
-    return value
 
 
 def add_scheduler(parser: argparse.ArgumentParser) -> None:
@@ -45,12 +34,19 @@ def terminal_progress() -> Iterator[Progress]:
         print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
+def print_notes(notes: Iterable[str], start: str = "") -> None:
+    """Print each note once, on a line that begins with `start`."""
+    for note in dict.fromkeys(notes):
+        print(f"{start}{note}")
+
+
 def report_batch(outcomes: Sequence[FileOutcome], args: argparse.Namespace, summarise: Callable[[Any], str]) -> int:
     """Print a line for each input, the failures last, and return the exit status."""
     for outcome in outcomes:
         if outcome.error is None:
             unchanged = " (already done)" if outcome.reused else ""
             print(f"{outcome.source.name} -> {outcome.outputs[0].name}{unchanged}: {summarise(outcome.summary)}")
+            print_notes(outcome.notes, "  ")
     errors = [outcome.error for outcome in outcomes if outcome.error is not None]
     for error in errors:
         report_failure(error, args.parser)

@@ -7,7 +7,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -44,7 +43,10 @@ def over_cores(work: Callable[[int, int], R], count: int, *, chunk: int | None =
             results[index] = work(starts[index], min(starts[index] + size, count))
 
     helpers = [_kernel_threads.submit(drain) for _ in range(min(CORES, len(starts)) - 1)]
-    drain()
+    try:
+        drain()
+    finally:
+        deque(waiting, maxlen=0)  # after a failure or Ctrl-C, the helpers take no more
     for helper in helpers:
         if not helper.cancel():
             helper.result()
@@ -57,16 +59,21 @@ def fan_out(task: Callable[[T], R], items: Iterable[T], executor: Executor | Non
     Without an executor two threads take turns, so that one reads while the other computes. For a cluster,
     `task` and the items must pickle: use a module-level function or a `functools.partial` of one.
     """
-    with ExitStack() as stack:
-        in_flight = 2 if executor is None else getattr(executor, "tasks_in_flight", 2 * CORES)
-        pool = executor or stack.enter_context(ThreadPoolExecutor(in_flight))
-        remaining = iter(items)
-        pending: deque[Future[R]] = deque(pool.submit(task, item) for item in islice(remaining, in_flight))
-        try:
-            while pending:
-                result = pending.popleft().result()
-                pending.extend(pool.submit(task, item) for item in islice(remaining, 1))
-                yield result
-        finally:
-            for future in pending:
-                future.cancel()
+    in_flight = 2 if executor is None else getattr(executor, "tasks_in_flight", 2 * CORES)
+    pool = executor or ThreadPoolExecutor(in_flight)
+    remaining, interrupted = iter(items), False
+    pending: deque[Future[R]] = deque()
+    try:
+        pending.extend(pool.submit(task, item) for item in islice(remaining, in_flight))
+        while pending:
+            result = pending.popleft().result()
+            pending.extend(pool.submit(task, item) for item in islice(remaining, 1))
+            yield result
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
+    finally:
+        for future in pending:
+            future.cancel()
+        if executor is None:
+            pool.shutdown(wait=not interrupted)

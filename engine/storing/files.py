@@ -5,6 +5,8 @@ import io
 import json
 import os
 import secrets
+import shutil
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -19,6 +21,36 @@ Target = str | Path | IO[bytes]
 
 FORMAT_VERSION = 1
 _ABANDONED_AFTER_S = 24 * 3600
+
+# Held for each short step that must not be cut in two: making a partial file, or moving a result into place.
+uninterrupted = threading.RLock()
+_unfinished: list[Callable[[], None]] = []
+
+
+@contextmanager
+def discarding(discard: Callable[[], None]) -> Iterator[None]:
+    """Call `discard` on leaving, or when the process is told to stop at once and nothing will unwind."""
+    with uninterrupted:
+        _unfinished.append(discard)
+    try:
+        yield
+    finally:
+        with uninterrupted:
+            _unfinished.remove(discard)
+            discard()
+
+
+def discard_unfinished() -> None:
+    """Delete what every thread is still writing, and let none start again. The process must end next."""
+    uninterrupted.acquire()
+    for discard in reversed(_unfinished):
+        with suppress(OSError):
+            discard()
+
+
+def partial_name(name: str) -> str:
+    """A hidden name of its own for what is to become `name`."""
+    return f".{name[:40]}.{secrets.token_hex(4)}.partial"
 
 
 class _CheckedFile(io.BufferedRandom):
@@ -35,28 +67,39 @@ def writing(target: Target) -> Iterator[IO[bytes]]:
         yield target
         return
     path = Path(target)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}.partial")
+    partial = path.with_name(partial_name(path.name))
+    raw = None
+
+    def discard() -> None:
+        if raw is not None:
+            raw.close()  # Windows does not delete an open file
+            partial.unlink(missing_ok=True)
+
     try:
-        with _CheckedFile(raw := io.FileIO(str(partial), "x+"), 2**18) as file:
-            yield file
-            file.flush()
-            os.fsync(raw.fileno())
-        partial.replace(path)
+        with discarding(discard):
+            with uninterrupted:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                raw = io.FileIO(str(partial), "x+")
+            with _CheckedFile(raw, 2**18) as file:
+                yield file
+                file.flush()
+                os.fsync(raw.fileno())
+            partial.replace(path)
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):
             error.filename = str(path)
         raise
-    finally:
-        partial.unlink(missing_ok=True)
 
 
-def sweep_partial_files(folder: Path) -> None:
-    """Delete what killed writers left in `folder` and below it. A file that is still being written is newer."""
-    for partial in folder.rglob(".*.????????.partial"):
+def sweep_partial_files(folder: Path, *, below: bool = True) -> None:
+    """Delete what killed writers left in `folder`, and `below` it. What is still being written is newer."""
+    for partial in list((folder.rglob if below else folder.glob)(".*.????????.partial")):
         with suppress(OSError):
-            if partial.stat().st_mtime < time.time() - _ABANDONED_AFTER_S:
-                partial.unlink()
+            if max(path.stat().st_mtime for path in (partial, *partial.rglob("*"))) < time.time() - _ABANDONED_AFTER_S:
+                if partial.is_dir():
+                    shutil.rmtree(partial)
+                else:
+                    partial.unlink()
 
 
 def as_bytes(write: Callable[[T, Target], object], content: T) -> bytes:

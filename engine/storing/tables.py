@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from engine.errors import printable
 from engine.storing.files import Target, writing
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -9,7 +10,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def as_spreadsheet_text(value: object) -> object:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    if not isinstance(value, str):
+        return value
+    return printable(f"'{value}" if value.startswith(_FORMULA_STARTS) else value)
 
 
 def write_csv(table: pd.DataFrame, target: Target) -> None:

@@ -13,7 +13,7 @@ FIELDS = [f"fields/field{number}.parquet" for number in (1, 2)]
 # One command for each kind of file: TIFF, CSV, JSON, Parquet, HTML and model weights.
 COMMANDS = {
     "simulate": (["system.gro", "run.xtc"], "stack.tif"),
-    "cluster": (["stack.tif", "--aligned"], ""),
+    "cluster": (["stack.tif", "--aligned", "--stacks"], ""),
     "prepare": (["raw.csv"], ""),
     "analyse": (FIELDS[:1], ""),
     "train": ([*FIELDS, "--method", "forest"], "model.safetensors"),
@@ -31,7 +31,8 @@ main(json.loads(sys.argv[1]))
 
 
 def visible_files(folder):
-    return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
+    shown = (path for path in folder.rglob("*") if not any(part[0] == "." for part in path.relative_to(folder).parts))
+    return {path: path.read_bytes() for path in shown if path.is_file()}
 
 
 @pytest.fixture(params=COMMANDS)
@@ -41,9 +42,7 @@ def rerun(request, nanoloupe, inputs, tmp_path, monkeypatch):
     words = [request.param, *arguments, "-o", str(tmp_path / output)]
     monkeypatch.chdir(inputs)
     assert nanoloupe(*words).status == 0
-    for receipt in tmp_path.glob(".nanoloupe/*.json"):
-        receipt.unlink()
-    return words
+    return [*words, *(["--group-frames", "3"] if request.param == "prepare" else [])]
 
 
 def test_saved_work_outlives_a_full_disk_and_a_kill(nanoloupe, rerun, tmp_path):

@@ -1,6 +1,7 @@
 """A clustering as tables and files."""
 
 import io
+import re
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,48 +15,13 @@ from engine.afm.formats import write_stack
 from engine.afm.registration import apply_poses
 from engine.afm.stack import Stack
 from engine.afm.states.kinetics import kinetics
-from engine.afm.states.maps import MIN_CONFIDENCE, StateMaps, settled_frames, similarities
-from engine.afm.states.representatives import representatives
+from engine.afm.states.maps import MIN_CONFIDENCE, StateMaps, similarities
 from engine.afm.states.result import Clustering
-from engine.afm.states.settings import STABLE_SHARE
+from engine.afm.states.tables import frames_table, states_table
 from engine.storing.files import Target, write_record, writing
 from engine.storing.tables import write_csv
 
 Writers = dict[str, Callable[[Target], None]]
-
-
-def frames_table(stack: Stack, clustering: Clustering) -> pd.DataFrame:
-    """A row for each frame, in the stack's order."""
-    columns = {
-        "frame": np.arange(len(stack)),
-        "state": clustering.state,
-        "angle_deg": clustering.poses.angle_deg.round(3) + 0.0,
-        "shift_x_nm": clustering.poses.shift_nm[:, 0].round(4) + 0.0,
-        "shift_y_nm": clustering.poses.shift_nm[:, 1].round(4) + 0.0,
-        "confidence": clustering.confidence.round(4),
-    }
-    return pd.DataFrame(columns if stack.times_s is None else {**columns, "time_s": stack.times_s})
-
-
-def states_table(stack: Stack, clustering: Clustering, *, min_confidence: float = MIN_CONFIDENCE) -> pd.DataFrame:
-    """A row for each state. Dwell times are left empty if the frames are not in sequence."""
-    states, order = range(clustering.count), clustering.order
-    typical = order[np.isin(order, np.concatenate([settled_frames(clustering, state) for state in states]))]
-    motion = kinetics(stack, clustering, min_confidence=min_confidence)
-    return pd.DataFrame(
-        {
-            "state": states,
-            "frames": np.bincount(clustering.state),
-            "share": clustering.shares,
-            "kind": np.where(clustering.shares >= STABLE_SHARE, "stable", "transient"),
-            "frames_in_map": [len(settled_frames(clustering, state, min_confidence)) for state in states],
-            "representative_frame": typical[representatives(clustering.features[typical], clustering.state[typical])],
-            "visits": np.bincount(motion.visit_state, minlength=clustering.count),
-            "mean_dwell_s" if motion.in_seconds else "mean_dwell_frames": np.where(
-                motion.in_sequence, motion.mean_dwell, np.nan
-            ),
-        }
-    )
 
 
 def between_states(values: np.ndarray, row_name: str = "state") -> pd.DataFrame:
@@ -97,6 +63,14 @@ def result_files(
         files["noise_test.csv"] = partial(write_csv, noise)
     files["settings.json"] = partial(write_record, {**record, "files": list(files)})
     return files
+
+
+def result_names(folder: Path, *, stacks: bool = False, noise: bool = False) -> list[str]:
+    """The names of `result_files` that could be taken in `folder`, before the number of states is known."""
+    kinds = "mean|lafm|frames" if stacks else "mean|lafm"
+    maps = [path.name for path in folder.glob("state_*.tif") if re.fullmatch(rf"state_\d+_({kinds})\.tif", path.name)]
+    tables = ["frames.csv", "states.csv", "similarity.csv", "transitions.csv", *["noise_test.csv"] * noise]
+    return [*tables, "settings.json", *sorted(maps)]
 
 
 def _map_settings(maps: StateMaps) -> dict[str, object]:

@@ -10,14 +10,16 @@ from engine.cli.table_options import add_table_options, table_options
 from engine.errors import InputError
 from engine.running.batch import run_batch
 from engine.running.scheduler import connect
-from engine.smlm.analysis import Analysis, AnalysisSettings, analyse_file, combine, compare_paired, read_analysis
+from engine.smlm.analysis import Analysis, AnalysisSettings, analyse_file, combine, read_analysis
 from engine.smlm.analysis.exports import EXPORTED, WRITERS, export_files
 from engine.smlm.analysis.settings import DEFAULTS
 from engine.smlm.analysis.wording import findings
 from engine.smlm.formats import without_sidecars
-from engine.storing.files import refuse_overwriting
+from engine.storing.outputs import Destination, saving
+from engine.storing.unrecorded import unrecorded_result
 
 _SUFFIX = ".analysis.zip"
+_NAMES = ("report.html", "figures.zip", "settings.json", *(f"{name}.{kind}" for name in EXPORTED for kind in WRITERS))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,28 +54,31 @@ def run(args: argparse.Namespace) -> int:
     sources = without_sidecars([*args.tables, *(Path(table) for _, *tables in args.condition for table in tables)])
     if not sources:
         args.parser.error("give at least one TABLE")
-    names = [
-        "report.html",
-        "figures.zip",
-        "settings.json",
-        *(f"{name}.{kind}" for name in EXPORTED for kind in WRITERS),
-    ]
-    refuse_overwriting(sources, (args.output / name for name in names))
-
     task = partial(analyse_file, settings=settings, cells=args.cells, table_options=table_options(args))
-    with connect(args.scheduler) as executor, options.terminal_progress() as progress:
-        outcomes = run_batch(task, sources, args.output / "fields", [_SUFFIX], executor=executor, progress=progress)
+    destination = Destination(
+        args.output, "analyse", sources, unrecorded=unrecorded_result(args.output, "analyse", _NAMES)
+    )
+    with (
+        saving(destination, _NAMES) as result,
+        connect(args.scheduler) as executor,
+        options.terminal_progress() as progress,
+    ):
+        folder = args.output / "fields"
+        outcomes = run_batch(task, sources, folder, [_SUFFIX], command="analyse", executor=executor, progress=progress)
         done = {each.outputs[0].name.removesuffix(_SUFFIX): each for each in outcomes if each.error is None}
         if done:
-            analysis = combine([read_analysis(each.outputs[0]) for each in done.values()]).with_conditions(
+            analysis = combine([read_analysis(each.outputs[0]).named(name) for name, each in done.items()])
+            analysis = analysis.with_conditions(
                 {name: conditions.get(each.source.resolve(), "") for name, each in done.items()}
             )
             progress(1.0, "Writing the tables and the report")
-            _write_results(analysis, args.output)
+            _write_results(analysis, result.stage)
+            result.inputs = [each.source for each in done.values()]
     status = options.report_batch(outcomes, args, _summarise)
     if done:
         merged = analysis.of_channel()
-        print(*findings(merged, compare_paired(merged)), f"The report is {args.output / 'report.html'}", sep="\n")
+        options.print_notes([*findings(merged, merged.paired_tests), *result.notes])
+        print(f"The report is {result.folder / 'report.html'}")
     return status
 
 

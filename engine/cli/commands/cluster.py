@@ -1,21 +1,22 @@
 """`nanoloupe cluster`: sort a stack's frames into conformational states."""
 
 import argparse
-from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 
 from engine.afm.formats import open_movie
+from engine.afm.formats.movie import series_files
 from engine.afm.localisation import EXPAND, SIGMA_NM
 from engine.afm.states import METHODS, ClusterSettings, cluster_frames, state_maps
-from engine.afm.states.export import result_files, write_folder
+from engine.afm.states.export import result_files, result_names, write_folder
 from engine.afm.states.maps import MIN_CONFIDENCE
 from engine.afm.states.robustness import noise_test
 from engine.afm.states.settings import NETWORKS, REGISTRATIONS, THRESHOLDS
-from engine.cli.options import positive_integer, positive_number, terminal_progress
+from engine.cli.numbers import share
+from engine.cli.options import positive_integer, positive_number, print_notes, terminal_progress
 from engine.cli.stack_options import add_stack_options, assumptions, stack_options
-from engine.errors import InputError
-from engine.storing.files import from_record, refuse_overwriting
+from engine.storing.outputs import Destination, saving
+from engine.storing.unrecorded import unrecorded_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     maps = parser.add_argument_group("outputs")
     maps.add_argument(
         "--min-confidence",
-        type=_share,
+        type=share,
         default=MIN_CONFIDENCE,
         metavar="P",
         help="leave less certain frames out of the maps (default: %(default)s)",
@@ -48,44 +49,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, (methods, meaning) in THRESHOLDS.items():
         option = f"--{name.replace('_', '-')}"
         text = f"{', '.join(methods)}: {meaning.lower()} this masked SSIM (default: %(default)s)"
-        paper.add_argument(option, type=_share, default=getattr(usual, name), metavar="S", help=text)
+        paper.add_argument(option, type=share, default=getattr(usual, name), metavar="S", help=text)
     add_stack_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     settings = ClusterSettings(**{field.name: getattr(args, field.name) for field in fields(ClusterSettings)})
-    if args.output.exists() and not args.output.is_dir():
-        raise InputError(f"{args.output.name}: this is a file, and the output must be a folder.")
-    movie = open_movie(args.stack, **stack_options(args))
-    stack = movie.read()
-    with terminal_progress() as progress:
-        clustering = cluster_frames(stack, settings, progress=progress)
-        noise = noise_test(stack, clustering, progress=progress) if args.noise_test else None
-    maps = state_maps(stack, clustering, min_confidence=args.min_confidence, expand=args.expand, sigma_nm=args.sigma)
-    files = result_files(stack, clustering, maps, min_confidence=args.min_confidence, stacks=args.stacks, noise=noise)
+    names = result_names(args.output, stacks=args.stacks, noise=args.noise_test)
+    unrecorded = unrecorded_result(args.output, "cluster", names)
+    with saving(Destination(args.output, "cluster", series_files(args.stack), unrecorded=unrecorded), names) as result:
+        movie = open_movie(args.stack, **stack_options(args))
+        stack = movie.read()
+        with terminal_progress() as progress:
+            clustering = cluster_frames(stack, settings, progress=progress)
+            noise = noise_test(stack, clustering, progress=progress) if args.noise_test else None
+        least = args.min_confidence
+        maps = state_maps(stack, clustering, min_confidence=least, expand=args.expand, sigma_nm=args.sigma)
+        files = result_files(stack, clustering, maps, min_confidence=least, stacks=args.stacks, noise=noise)
+        write_folder(files, result.stage)
 
-    outdated = [path for path in _earlier_outputs(args.output) if path.name not in files]
-    refuse_overwriting([args.stack], [*(args.output / name for name in files), *outdated])
-    write_folder(files, args.output)
-    for path in outdated:  # a map of a state that this run does not have would pass for one of its own
-        path.unlink()
-
-    shares = ", ".join(f"{share:.1%}" for share in clustering.shares)
+    shares = ", ".join(f"{each:.1%}" for each in clustering.shares)
     states = "1 state" if clustering.count == 1 else f"{clustering.count} states ({shares})"
-    print(f"{args.stack.name} -> {args.output}: {len(stack):,} frames in {states}{assumptions(movie.assumed)}")
-    for note in clustering.notes:
-        print(note)
-
-
-def _share(text: str) -> float:
-    if not 0 <= (value := float(text)) <= 1:
-        raise argparse.ArgumentTypeError(f"must be from 0 to 1, got {text}")
-    return value
-
-
-def _earlier_outputs(folder: Path) -> list[Path]:
-    """The files in `folder` that an earlier run recorded as its own."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        record = from_record((folder / "settings.json").read_bytes())
-        return [path for path in folder.iterdir() if "clustering" in record and path.name in record["files"]]
-    return []
+    print(f"{args.stack.name} -> {result.folder}: {len(stack):,} frames in {states}{assumptions(movie.assumed)}")
+    print_notes([*stack.notes, *clustering.notes, *result.notes])

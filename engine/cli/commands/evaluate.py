@@ -9,10 +9,13 @@ from engine.cli.table_options import add_table_options
 from engine.figures.evaluation_report import FILE_NAMES, evaluation_files
 from engine.figures.segmentation import scores_table
 from engine.running.scheduler import connect
+from engine.smlm.formats import without_sidecars
 from engine.smlm.segmentation.evaluation import METHODS, EvaluationSettings, evaluate
 from engine.smlm.segmentation.ilastik import open_ilastik
 from engine.smlm.segmentation.splits import SPLIT_KINDS
-from engine.storing.files import refuse_overwriting, writing
+from engine.storing.files import writing
+from engine.storing.outputs import Destination, saving
+from engine.storing.unrecorded import unrecorded_result
 from engine.storing.workspace import Workspace, default_workspace
 
 
@@ -47,14 +50,16 @@ def run(args: argparse.Namespace) -> None:
     settings = EvaluationSettings(
         methods, args.label, args.split, args.test_share, args.folds, args.seed, args.steps, weights
     )
-    refuse_overwriting(args.tables, (args.output / name for name in FILE_NAMES))
-    fields, workspace = model_options.read_tables(args), Workspace(default_workspace())
-    with connect(args.scheduler) as executor, terminal_progress() as progress:
-        model_options.download_if_asked(args, progress)
-        evaluation = evaluate(fields, settings, workspace=workspace, executor=executor, progress=progress)
-    # Printed first, so that the scores outlast a folder that cannot be written to.
-    print(scores_table(evaluation).to_string(index=False), *evaluation.notes, sep="\n")
-    for name, content in evaluation_files(evaluation, fields).items():
-        with writing(args.output / name) as file:
-            file.write(content)
-    print(f"The report is {args.output / 'report.html'}")
+    unrecorded = unrecorded_result(args.output, "evaluate", FILE_NAMES)
+    destination = Destination(args.output, "evaluate", without_sidecars(args.tables), unrecorded=unrecorded)
+    with saving(destination, FILE_NAMES) as result:
+        fields, workspace = model_options.read_tables(args), Workspace(default_workspace())
+        with connect(args.scheduler) as executor, terminal_progress() as progress:
+            model_options.download_if_asked(args, progress)
+            evaluation = evaluate(fields, settings, workspace=workspace, executor=executor, progress=progress)
+        # Printed first, so that the scores outlast a disk that fills.
+        print(scores_table(evaluation).to_string(index=False), *evaluation.notes, sep="\n")
+        for name, content in evaluation_files(evaluation, fields).items():
+            with writing(result.stage / name) as file:
+                file.write(content)
+    print(*result.notes, f"The report is {result.folder / 'report.html'}", sep="\n")

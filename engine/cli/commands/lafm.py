@@ -16,6 +16,7 @@ from engine.errors import InputError
 from engine.running.batch import run_batch
 from engine.running.scheduler import connect
 from engine.storing.files import refuse_overwriting
+from engine.storing.staging import replacing
 
 _SUFFIXES = (".lafm.tif", ".mean.tif", ".frc.csv")
 _DEFAULTS = SharpenSettings()
@@ -53,11 +54,13 @@ def run(args: argparse.Namespace) -> int:
     if args.output.is_dir() or not args.output.suffix or len(args.stacks) > 1:
         _check_folder(args)
         with connect(args.scheduler) as executor, terminal_progress() as progress:
-            outcomes = run_batch(task, args.stacks, args.output, _SUFFIXES, executor=executor, progress=progress)
+            outcomes = run_batch(
+                task, args.stacks, args.output, _SUFFIXES, command="lafm", executor=executor, progress=progress
+            )
         return report_batch(outcomes, args, _summarise)
-    _check_files(args)
-    with terminal_progress() as progress:
-        summary = task(args.stacks[0], args.output, args.mean, args.curve, progress=progress)
+    with replacing(_checked_files(args)) as staged, terminal_progress() as progress:
+        paths = staged[args.output], staged.get(args.mean), staged.get(args.curve)
+        summary = task(args.stacks[0], *paths, progress=progress)
     print(f"{args.stacks[0].name} -> {args.output.name}: {_summarise(summary)}")
     return 0
 
@@ -69,7 +72,7 @@ def _check_folder(args: argparse.Namespace) -> None:
         raise InputError("--mean and --curve are for a single map; a folder gets both without asking.")
 
 
-def _check_files(args: argparse.Namespace) -> None:
+def _checked_files(args: argparse.Namespace) -> list[Path]:
     if args.scheduler:
         raise InputError("--scheduler spreads a batch; give a folder as the output.")
     for image in filter(None, (args.output, args.mean)):
@@ -78,6 +81,7 @@ def _check_files(args: argparse.Namespace) -> None:
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("The map, the mean image and the curve each need a name of their own.")
     refuse_overwriting(series_files(args.stacks[0]), outputs)
+    return outputs
 
 
 def _summarise(summary: dict[str, Any]) -> str:

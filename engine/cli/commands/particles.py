@@ -2,10 +2,12 @@
 
 import argparse
 import functools
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from engine import limits
+from engine.afm.formats import open_movie
 from engine.afm.formats.movie import series_files
 from engine.afm.formats.writer import WRITTEN_SUFFIXES, check_output_name
 from engine.afm.movies import ExampleParticle, Levelling, ParticleSettings
@@ -13,13 +15,17 @@ from engine.afm.movies.export import LEVELLED_SUFFIX, PICKS_SUFFIX, save_particl
 from engine.afm.movies.levelling import ORDERS
 from engine.afm.movies.particles import Drop
 from engine.afm.movies.settings import METHODS
-from engine.cli.options import add_scheduler, positive_number, report_batch, terminal_progress
+from engine.cli.numbers import Bounded, whole_number
+from engine.cli.options import add_scheduler, positive_number, print_notes, report_batch, terminal_progress
 from engine.cli.stack_options import add_stack_options, assumptions, stack_options
-from engine.errors import InputError
+from engine.errors import EXPECTED_FAILURES, InputError
 from engine.running import scheduler
 from engine.running.batch import run_batch
-from engine.storing.files import refuse_overwriting
+from engine.storing.outputs import Destination, saving
+from engine.storing.receipts import OutputReceipt
+from engine.storing.unrecorded import without_digests
 
+_FRAME = Bounded(0, limits.FRAMES.most - 1)
 _NUMBERS = (
     ("--size", "size_nm", "NM", "a particle's width as the tip shows it, or a lattice's spacing"),
     ("--min-height", "min_height_nm", "NM", "by size: the least height above the surroundings"),
@@ -66,7 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     picking.add_argument(
         "--example", type=float, nargs=2, metavar=("X", "Y"), help="pick what looks like this, in nm from the centre"
     )
-    picking.add_argument("--example-frame", type=int, default=0, metavar="N", help="default: %(default)s")
+    picking.add_argument("--example-frame", type=_FRAME, default=0, metavar="N", help="default: %(default)s")
     for option, name, unit, meaning in _NUMBERS:
         picking.add_argument(option, dest=name, type=positive_number, metavar=unit, help=meaning)
     picking.add_argument(
@@ -97,17 +103,29 @@ def run(args: argparse.Namespace) -> int:
         if output.is_file():
             raise InputError(f"{output.name}: this is a file; name a folder, or a stack that ends in .tif.")
         with scheduler.connect(args.scheduler) as executor, terminal_progress() as progress:
-            outcomes = run_batch(task, files, output, [".tif", *beside], executor=executor, progress=progress)
+            outcomes = run_batch(
+                task, files, output, [".tif", *beside], command="particles", executor=executor, progress=progress
+            )
         return report_batch(outcomes, args, _summarise)
     check_output_name(output)
     if args.scheduler:
         raise InputError("A scheduler shares out the files of a batch; give a folder as the output.")
-    outputs = [output, *(output.with_suffix(suffix) for suffix in beside)]
-    refuse_overwriting(files, outputs)
-    with terminal_progress() as progress:
-        summary = task(files, *outputs, progress=progress)
+    names = [output.name, *(output.stem + suffix for suffix in beside)]
+    stem = output.name.removesuffix(".tif")  # as a batch would have it
+    destination = Destination(output.parent, "particles", files, stem, output.name, _unrecorded_side_files(output))
+    with saving(destination, names) as result, terminal_progress() as progress:
+        summary = task(files, *(result.stage / name for name in names), progress=progress)
     print(f"{files[0].name if len(files) == 1 else f'{len(files)} files'} -> {output.name}: {_summarise(summary)}")
+    print_notes(result.notes, "  ")
     return 0
+
+
+def _unrecorded_side_files(stack: Path) -> OutputReceipt | None:
+    """What lies beside a stack that this command wrote, as the stack's own settings show, with no receipt."""
+    with suppress(*EXPECTED_FAILURES):
+        if "particles" in open_movie(stack).settings:
+            return without_digests((), (stack.stem + suffix for suffix in (PICKS_SUFFIX, LEVELLED_SUFFIX)))
+    return None
 
 
 def _summarise(summary: dict[str, Any]) -> str:
@@ -118,15 +136,14 @@ def _summarise(summary: dict[str, Any]) -> str:
 
 def _frames(text: str) -> range:
     first, _, last = text.partition("-")
-    if not (
-        first.isdecimal() and (last or first).isdecimal() and int(first) <= int(last or first) < limits.FRAMES.most
-    ):
+    frames = range(_FRAME(first), _FRAME(last or first) + 1)
+    if not frames:
         raise argparse.ArgumentTypeError(f"must look like 7 or 22-31, got {text}")
-    return range(int(first), int(last or first) + 1)
+    return frames
 
 
 def _drop(text: str) -> Drop:
     particle, colon, frame = text.partition(":")
     if not particle.isdecimal() or (colon and not frame.isdecimal()):
         raise argparse.ArgumentTypeError(f"must look like 7 or 7:12, got {text}")
-    return (int(particle), int(frame)) if colon else int(particle)
+    return (whole_number(particle), whole_number(frame)) if colon else whole_number(particle)

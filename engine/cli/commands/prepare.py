@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from engine.cli.numbers import number
 from engine.cli.options import add_scheduler, positive_integer, positive_number, report_batch, terminal_progress
 from engine.cli.table_options import add_table_options, table_options
 from engine.running import scheduler
@@ -72,7 +73,9 @@ def run(args: argparse.Namespace) -> int:
     tables = without_sidecars(args.tables)
     suffixes = [".parquet", ".drift.csv"] + [".thunderstorm.csv"] * args.thunderstorm
     with scheduler.connect(args.scheduler) as executor, terminal_progress() as progress:
-        outcomes = run_batch(task, tables, args.output, suffixes, executor=executor, progress=progress)
+        outcomes = run_batch(
+            task, tables, args.output, suffixes, command="prepare", executor=executor, progress=progress
+        )
     return report_batch(outcomes, args, _summarise)
 
 
@@ -101,7 +104,7 @@ def _summarise(summary: dict[str, Any]) -> str:
 
 def _range(text: str) -> Range:
     try:
-        low, high = (float(end) if end.strip() else None for end in text.split(":"))
+        low, high = (number(end) if end.strip() else None for end in text.split(":"))
     except ValueError:
         raise argparse.ArgumentTypeError(f"must look like 75:200, :200 or 75:, got {text}") from None
     return low, high

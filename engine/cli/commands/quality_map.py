@@ -12,12 +12,14 @@ from engine.afm.scanning import Tip
 from engine.afm.simulation import Imaging
 from engine.afm.structures.preparation import THERMAL_FRAMES
 from engine.cli.options import add_scheduler, positive_number, terminal_progress
-from engine.cli.structure_options import add_structure_arguments, input_files, specimen_from
-from engine.errors import InputError
+from engine.cli.structure_options import add_structure_arguments, specimen_from
+from engine.errors import printable
 from engine.figures.quality import write_report
 from engine.running.scheduler import connect
-from engine.storing.files import refuse_overwriting, write_record
+from engine.storing.files import write_record
+from engine.storing.outputs import Destination, saving
 from engine.storing.tables import write_csv
+from engine.storing.unrecorded import unrecorded_result
 
 _SURVEY, _IMAGING = Survey(), Imaging()
 _FEW_FRAMES = 100
@@ -29,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     add = parser.add_argument_group("map").add_argument
     add("--tip-radii", nargs="+", type=float, default=_SURVEY.tip_radii_nm, metavar="NM", help="default: 0.2 to 8")
-    add("--pixels", nargs="+", type=float, default=_SURVEY.pixels_nm, metavar="NM", help="default: 0.2 to 1")
+    add("--pixels", nargs="+", type=positive_number, default=_SURVEY.pixels_nm, metavar="NM", help="default: 0.2 to 1")
     add("--half-angle", type=float, default=_SURVEY.half_angle_deg, metavar="DEG", help="default: %(default)s")
     add("--quality", type=_score, default=GRADES[USUAL_GRADE], metavar="SSIM", help="the goal (%(default)s)")
     add = parser.add_argument_group("the setting whose images, frames and noise are shown").add_argument
@@ -50,29 +52,27 @@ def _score(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> None:
-    folder: Path = args.output
-    refuse_overwriting(input_files(args), [folder, *(folder / name for name in _OUTPUTS)])
-    if folder.is_file():
-        raise InputError(f"{folder.name}: this is a file; the output must be a folder.")
     survey, tip = Survey(args.tip_radii, args.pixels, args.half_angle), Tip(args.tip_radius, args.half_angle)
     specimen = specimen_from(args, default_frames=THERMAL_FRAMES)
-    with connect(args.scheduler) as executor, terminal_progress() as progress:
-        quality = quality_map(specimen, survey, executor=executor, progress=progress)
-        progress(1.0, "Varying frames and noise")
-        study = study_setting(specimen, tip, args.pixel, seed=args.seed)
-
-    advice = advise(quality, args.quality)
-    shown = {"tip": tip, "pixel_nm": args.pixel, "ssim": study.ssim}
-    record = {"survey": survey, "frames": len(specimen), "advice": advice, "shown": shown, **specimen.record}
-    write_csv(quality.table(), folder / "quality.csv")
-    _write_study(study, specimen.name, record, folder)
-    write_report(specimen.name, [*advice, *specimen.notes], quality, study, folder / "report.html")
-    write_record(record, folder / "settings.json")
+    unrecorded = unrecorded_result(args.output, "quality-map", _OUTPUTS)
+    with saving(Destination(args.output, "quality-map", specimen.files, unrecorded=unrecorded), _OUTPUTS) as result:
+        with connect(args.scheduler) as executor, terminal_progress() as progress:
+            quality = quality_map(specimen, survey, executor=executor, progress=progress)
+            progress(1.0, "Varying frames and noise")
+            study = study_setting(specimen, tip, args.pixel, seed=args.seed)
+        advice = advise(quality, args.quality)
+        shown = {"tip": tip, "pixel_nm": args.pixel, "ssim": study.ssim}
+        record = {"survey": survey, "frames": len(specimen), "advice": advice, "shown": shown, **specimen.record}
+        write_csv(quality.table(), result.stage / "quality.csv")
+        _write_study(study, specimen.name, record, result.stage)
+        name = printable(specimen.name)
+        write_report(name, [*advice, *specimen.notes], quality, study, result.stage / "report.html")
+        write_record(record, result.stage / "settings.json")
     print(*specimen.summary, *advice, sep="\n")
     print(f"A {tip.radius_nm:g} nm tip on {args.pixel:g} nm pixels scores {study.ssim:.2f} ({grade(study.ssim)}).")
     if len(specimen) < _FEW_FRAMES:
         print(f"LAFM needs hundreds of frames, and this is {len(specimen)}; --thermal --frames N samples more.")
-    print(f"{folder / 'report.html'} shows the map; the scores are in quality.csv.")
+    print(*result.notes, f"{result.folder / 'report.html'} shows the map; the scores are in quality.csv.", sep="\n")
 
 
 def _write_study(study: Study, name: str, record: dict[str, object], folder: Path) -> None:

@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from engine.cli import model_options
-from engine.cli.options import add_scheduler, report_batch, terminal_progress
+from engine.cli.messages import report_failure
+from engine.cli.numbers import share
+from engine.cli.options import add_scheduler, print_notes, report_batch, terminal_progress
 from engine.cli.table_options import add_table_options, table_options
-from engine.running.batch import run_batch
+from engine.errors import naming
+from engine.running.batch import run_batch, run_each
 from engine.running.progress import Progress
 from engine.running.scheduler import connect
 from engine.smlm.formats import read_field, without_sidecars
@@ -16,6 +19,8 @@ from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import SHIPPED, open_model
 from engine.smlm.segmentation.pipeline import SegmentSettings, segment_file
 from engine.storing.files import writing
+from engine.storing.outputs import Destination, saving
+from engine.storing.unrecorded import without_digests
 from engine.storing.workspace import Workspace, default_workspace
 
 _CELLPOSE = "cellpose-pretrained"
@@ -34,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     source.add_argument("--to-ilastik", action="store_true", help="write images and labels for Ilastik instead")
     source.add_argument("--from-ilastik", type=Path, metavar="DIR", help="use Ilastik's results for those images")
-    parser.add_argument("--threshold", type=float, metavar="P", help="lowest membrane probability (the model's own)")
+    parser.add_argument("--threshold", type=share, metavar="P", help="lowest membrane probability (the model's own)")
     parser.add_argument(
         "--outlines",
         choices=("network", "membrane"),
@@ -59,7 +64,9 @@ def run(args: argparse.Namespace) -> int:
         read = partial(read_field, **table_options(args))
         task = partial(segment_file, read=read, model=_chosen_model(args, progress), settings=settings)
         tables = without_sidecars(args.tables)
-        outcomes = run_batch(task, tables, args.output, [".parquet"], executor=executor, progress=progress)
+        outcomes = run_batch(
+            task, tables, args.output, [".parquet"], command="segment", executor=executor, progress=progress
+        )
     return report_batch(outcomes, args, _describe)
 
 
@@ -77,15 +84,35 @@ def _chosen_model(args: argparse.Namespace, progress: Progress) -> Model:
 
 
 def _export_for_ilastik(args: argparse.Namespace) -> int:
-    from engine.smlm.segmentation.ilastik import ilastik_files
+    task = partial(_export_table, folder=args.output, options=table_options(args))
+    with terminal_progress() as progress:
+        outcomes = list(run_each(task, without_sidecars(args.tables), progress=progress))
+    for outcome in outcomes:
+        if outcome.error is None:
+            names, notes = outcome.result()
+            print(f"{outcome.item.name} -> {', '.join(names)}")
+            print_notes(notes, "  ")
+    errors = [outcome.error for outcome in outcomes if outcome.error is not None]
+    for error in errors:
+        report_failure(error, args.parser)
+    return 2 if errors else 0
 
-    for path in without_sidecars(args.tables):
-        files = ilastik_files(read_field(path, **table_options(args)))
-        for name, content in files.items():
-            with writing(args.output / name) as file:
-                file.write(content)
-        print(f"{path.name} -> {', '.join(files)}")
-    return 0
+
+def _export_table(table: Path, *, folder: Path, options: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """Return the names of the files, and notes."""
+    from engine.smlm.segmentation.ilastik import exported_name, ilastik_files
+
+    with naming(table.name):
+        field = read_field(table, **options)
+        files = ilastik_files(field)
+        # The names end in the field's identity, so files that have them and no receipt were made from it.
+        unrecorded = without_digests((), files)
+        destination = Destination(folder, "to-ilastik", [table], exported_name(field), unrecorded=unrecorded)
+        with saving(destination, files) as result:
+            for name, content in files.items():
+                with writing(result.stage / name) as file:
+                    file.write(content)
+    return list(files), [*field.notes, *result.notes]
 
 
 def _describe(summary: dict[str, Any]) -> str:

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engine.running.parallel import fan_out
+from engine.errors import printable
+from engine.running.batch import run_each
 from engine.running.progress import Progress, silent
 from engine.smlm.analysis.results import Analysis, combine, write_analysis
 from engine.smlm.analysis.settings import DEFAULTS, AnalysisSettings
@@ -31,11 +32,10 @@ def analyse(
     named = (
         dict(fields) if isinstance(fields, Mapping) else _name_fields([fields] if isinstance(fields, Field) else fields)
     )
-    analyses = []
-    for analysis in fan_out(partial(_analyse_named, settings), named.items(), executor):
-        analyses.append(analysis)
-        progress(len(analyses) / len(named), f"{len(analyses)} of {len(named)} fields")
-    return combine(analyses).with_conditions(conditions or {})
+    task = partial(_analyse_named, settings)
+    outcomes = run_each(task, list(named.items()), unit="fields", executor=executor, progress=progress)
+    # A comparison that lacks a field would pass for the whole, so a failure is raised.
+    return combine([outcome.result() for outcome in outcomes]).with_conditions(conditions or {})
 
 
 def analyse_file(
@@ -65,7 +65,7 @@ def _analyse_named(settings: AnalysisSettings, item: tuple[str, Field]) -> Analy
 def _name_fields(fields: Iterable[Field]) -> dict[str, Field]:
     named: dict[str, Field] = {}
     for field in fields:
-        stem = Path(field.source).stem or "field"
+        stem = printable(Path(field.source).stem) or "field"
         choices = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         named[next(name for name in choices if name not in named)] = field
     return named

@@ -6,12 +6,10 @@ from functools import partial
 
 import pandas as pd
 
-from engine.smlm.analysis.comparisons import compare_conditions, compare_paired, compare_pooled
-from engine.smlm.analysis.results import TABLES, Analysis
+from engine.smlm.analysis.results import TABLES, TESTS, Analysis
 from engine.storing.files import Target, write_record, writing
 from engine.storing.tables import write_csv
 
-TESTS = {"paired_tests": compare_paired, "pooled_tests": compare_pooled, "condition_tests": compare_conditions}
 EXPORTED = (*(name for name in TABLES if name != "outlines"), *TESTS)
 
 
@@ -27,8 +25,7 @@ def export_files(analysis: Analysis, *kinds: str) -> Iterator[tuple[str, Callabl
     """The name and the writer of the settings' file, and of each table in these kinds of `WRITERS`."""
     yield "settings.json", partial(write_record, {"settings": analysis.settings})
     for name in EXPORTED:
-        table = TESTS[name](analysis) if name in TESTS else getattr(analysis, name)
-        yield from ((f"{name}.{kind}", partial(WRITERS[kind], table)) for kind in kinds)
+        yield from ((f"{name}.{kind}", partial(WRITERS[kind], getattr(analysis, name))) for kind in kinds)
 
 
 def write_tables(analysis: Analysis, target: Target, *, kind: str = "csv") -> None:

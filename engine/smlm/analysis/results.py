@@ -4,6 +4,7 @@ import io
 import zipfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,7 @@ from engine.smlm.analysis.settings import MERGED, AnalysisSettings
 from engine.storing.files import Target, from_record, to_record, write_record, writing
 
 TABLES = ("fields", "cells", "clusters", "control_clusters", "pairs", "cross", "outlines")
+TESTS = ("paired_tests", "pooled_tests", "condition_tests")
 _CONDITION_FILE = "condition.json"
 
 
@@ -33,6 +35,8 @@ class Analysis:
         A row per distance bin, within a channel and between two.
     outlines : DataFrame
         The corners of the masks' polygons.
+    paired_tests, pooled_tests, condition_tests : DataFrame
+        The tests of `comparisons`, worked out once, when they are first wanted.
     """
 
     settings: AnalysisSettings
@@ -48,11 +52,36 @@ class Analysis:
     def channels(self) -> list[str]:
         return list(self.cells["channel"].unique())
 
+    @cached_property
+    def paired_tests(self) -> pd.DataFrame:
+        from engine.smlm.analysis.comparisons import compare_paired
+
+        return compare_paired(self)
+
+    @cached_property
+    def pooled_tests(self) -> pd.DataFrame:
+        from engine.smlm.analysis.comparisons import compare_pooled
+
+        return compare_pooled(self)
+
+    @cached_property
+    def condition_tests(self) -> pd.DataFrame:
+        from engine.smlm.analysis.comparisons import compare_conditions
+
+        return compare_conditions(self)
+
     def of_channel(self, channel: str = MERGED) -> "Analysis":
         """Only this channel's rows; cross-correlations belong to two channels, and stay."""
         if self.channels == [channel]:
             return self
-        return self._changed(lambda table: table[table["channel"] == channel] if "channel" in table else table)
+
+        def kept(table: pd.DataFrame) -> pd.DataFrame:
+            return table[table["channel"] == channel] if "channel" in table else table
+
+        narrowed = self._changed(kept)
+        for name in vars(self).keys() & TESTS:  # each channel is tested on its own, so its rows still hold
+            vars(narrowed)[name] = kept(getattr(self, name)).reset_index(drop=True)
+        return narrowed
 
     def without(self, cells: Collection[tuple[str, int]]) -> "Analysis":
         """Leave out these (field, cell) pairs. Their outlines stay, for maps."""
@@ -63,6 +92,12 @@ class Analysis:
             return table[~pd.MultiIndex.from_frame(table[["field", "cell"]]).isin(list(cells))]
 
         return self._changed(kept) if cells else self
+
+    def named(self, field: str) -> "Analysis":
+        """The analysis of one field, under this name."""
+        if (self.fields["field"] == field).all():
+            return self
+        return self._changed(lambda table: table.assign(field=field))
 
     def with_conditions(self, conditions: Mapping[str, str]) -> "Analysis":
         """Put fields, by name, into conditions."""

@@ -1,0 +1,38 @@
+"""Ctrl-C ends a command at once.
+
+Python acts on a signal only in the main thread and between two statements, so not during a kernel, and it waits for
+other threads before it exits. A thread of our own hears the signal straight away instead.
+"""
+
+import os
+import signal
+import socket
+import threading
+
+from engine.storing.files import discard_unfinished
+
+INTERRUPTED = 130  # what shells report for SIGINT
+
+
+def exit_on_interrupt() -> None:
+    """From now on, Ctrl-C deletes the files that are still being written and ends this process."""
+    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        return  # as in a background job, which ignores it
+    heard, told = socket.socketpair()  # Windows takes only a socket
+    told.setblocking(False)
+    signal.set_wakeup_fd(told.detach())
+    signal.signal(signal.SIGINT, lambda number, frame: None)
+    threading.Thread(target=_exit_when_heard, args=(heard,), name="interrupt", daemon=True).start()
+
+
+def _exit_when_heard(heard: socket.socket) -> None:
+    while heard.recv(1)[0] != signal.SIGINT:
+        pass
+    try:
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            if os.isatty(2):
+                os.write(2, b"\n")
+            os.dup2(nowhere.fileno(), 2)  # threads whose files are taken away have nothing worth saying
+        discard_unfinished()
+    finally:
+        os._exit(INTERRUPTED)
