@@ -6,7 +6,7 @@ from benchmarks import baselines
 from benchmarks.timing import best_time, data_folder, duration, print_table
 from engine.afm import Grid, SharpenSettings, Stack, Tip, lafm, measure_resolution, read_stack, scan, sharpen
 from engine.afm.registration import Poses
-from engine.afm.registration.poses import turned
+from engine.afm.registration.poses import rotated
 from engine.afm.structures import Preparation, load_specimen
 
 FINDERS = ("paper", "noise-aware")
@@ -27,7 +27,7 @@ def scattered(name, tip_nm, pixel_nm, side, frames, random):
     tip, moved = Tip(tip_nm), ensemble.positions.copy()
     truth = lafm(scan(moved, ensemble.radii, tip, Grid((3 * side, 3 * side), pixel_nm / 3)), expand=1)
     poses = Poses(random.uniform(0, 360, frames), random.normal(0, 0.4, (frames, 2)))
-    moved[..., :2] = turned(moved[..., :2], poses.angle_deg[:, None]) + poses.shift_nm[:, None]
+    moved[..., :2] = rotated(moved[..., :2], poses.angle_deg[:, None]) + poses.shift_nm[:, None]
     return scan(moved, ensemble.radii, tip, Grid((side, side), pixel_nm)), poses, truth
 
 

@@ -3,7 +3,6 @@ from .fitting import fit_structure as fit_structure
 from .formats import open_movie as open_movie
 from .formats import read_stack as read_stack
 from .formats import write_stack as write_stack
-from .localisation import lafm as lafm
 from .movies import find_particles as find_particles
 from .movies import level as level
 from .quality import Survey as Survey
@@ -14,6 +13,7 @@ from .scanning import Grid as Grid
 from .scanning import Tip as Tip
 from .scanning import scan as scan
 from .sharpening import SharpenSettings as SharpenSettings
+from .sharpening import lafm as lafm
 from .sharpening import measure_resolution as measure_resolution
 from .sharpening import sharpen as sharpen
 from .similarity import masked_ssim as masked_ssim

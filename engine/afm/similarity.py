@@ -1,4 +1,4 @@
-"""Masked SSIM: how alike two maps are where either shows the molecule."""
+"""Masked SSIM: the similarity of two maps where either shows the molecule."""
 
 import cv2
 import numpy as np

@@ -8,7 +8,8 @@ import streamlit as st
 from engine.afm.simulation import StackAtoms
 from engine.afm.stack import Stack
 from engine.afm.states import example
-from engine.afm.states.export import frames_table, result_files, write_zip
+from engine.afm.states.export import result_files, write_zip
+from engine.afm.states.tables import frames_table
 from engine.figures.states import gallery
 from engine.storing.files import as_bytes
 from engine.storing.tables import write_csv
@@ -66,7 +67,7 @@ def _show_outcome(outcome: Outcome, atoms: StackAtoms | None) -> None:
     carry("mean_images", None if isinstance(atoms, example.KnownStates) else means)
     with st.container(horizontal=True, vertical_alignment="center"):
         states = "1 state" if clustering.count == 1 else f"{clustering.count} states"
-        st.markdown(f"**{states}** in {len(outcome.stack):,} frames", width="stretch")
+        st.markdown(f"**{states}** in {clustering.sizes.sum():,} frames", width="stretch")
         _offer_downloads(outcome)
         link_to("compare", "Compare with a structure")
     if isinstance(atoms, example.KnownStates):

@@ -8,13 +8,14 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from engine.afm.bounds import HIGHEST_SYMMETRY
 from engine.afm.formats import write_stack
 from engine.afm.sharpening.example import DESCRIPTION, SOURCE, example_particles
 from engine.afm.sharpening.export import recorded_map, write_curve, write_profiles
 from engine.afm.sharpening.maps import Sharpened, sharpen
 from engine.afm.sharpening.profiles import Profile, map_profiles, towards_top
 from engine.afm.sharpening.resolution import Resolution, measure_resolution
-from engine.afm.sharpening.settings import FINDERS, HIGHEST_SYMMETRY, SharpenSettings
+from engine.afm.sharpening.settings import AS_PUBLISHED, FINDERS, SharpenSettings
 from engine.afm.stack import Stack
 from engine.errors import naming
 from engine.figures.sharpening import crossed_image, peaks_figure, profile_figure, resolution_figure
@@ -25,11 +26,11 @@ from pages.navigation import link_to
 from pages.widgets.charts import chart, page_progress
 from pages.widgets.files import download
 from pages.widgets.messages import heading, plain
-from pages.widgets.session import carry
+from pages.widgets.session import carried, carry
 
 _DEFAULTS = SharpenSettings()
 _WIDEST = 1100  # pixels; beyond that the images would only drift apart
-_FINDER_NAMES = dict(zip(FINDERS, ("Automatic", "Noise-aware", "The paper's"), strict=True))
+_FINDER_NAMES = dict(zip(FINDERS, ("Noise-aware", "The paper's"), strict=True))
 _RESOLUTION = (
     "The finest period at which two halves of the stack still agree: each half is registered and mapped by itself, "
     "and their Fourier ring correlation is read at 1/7. Symmetry copies are left out of it. It measures how well peaks "
@@ -43,6 +44,7 @@ def show() -> None:
         heading("LAFM map", "Sharpen many images of one molecule into a map of where its high points are.")
     with st.container():  # what comes and goes here does not make the figures redraw
         stack = pick_particles(example_particles, DESCRIPTION)
+    _start_from_designers_map(stack)
     with st.sidebar:
         settings = _choose_settings()
     if stack is None:
@@ -72,6 +74,20 @@ def show() -> None:
         _draw_frame(result)
 
 
+def _start_from_designers_map(stack: Stack | None) -> None:
+    """A stack that has just come from the designer opens with the settings of the map that was shown there."""
+    if stack is None or st.session_state.get("lafm/stack") is stack:
+        return
+    atoms = carried("stack_atoms")
+    from_designer = atoms is not None and atoms.describes(stack)
+    if from_designer or st.session_state.get("lafm/from_designer"):  # the next stack gets the defaults back
+        start = AS_PUBLISHED if from_designer else _DEFAULTS
+        names = {"symmetry": "symmetry", "finder": "finder", "sigma": "sigma_nm", "expand": "expand"}
+        st.session_state.update({f"lafm/{key}": getattr(start, name) for key, name in names.items()})
+        st.session_state["lafm/register"] = not start.aligned
+    st.session_state.update({"lafm/stack": stack, "lafm/from_designer": from_designer})
+
+
 def _sharpened(stack: Stack, settings: SharpenSettings) -> Sharpened:
     """The last result, if only the line has moved."""
     last = st.session_state.get("lafm/last")
@@ -89,7 +105,7 @@ def _choose_settings() -> SharpenSettings:
     registering = st.toggle(
         "Register the frames",
         not _DEFAULTS.aligned,
-        help="Find how each particle is turned and shifted. Switch off for frames that are aligned already.",
+        help="Find how each particle is rotated and shifted. Switch off for frames that are aligned already.",
         **kept("register"),
     )
     symmetry = st.number_input(
@@ -106,7 +122,7 @@ def _choose_settings() -> SharpenSettings:
             FINDERS,
             format_func=_FINDER_NAMES.__getitem__,
             help="Noise-aware finds peaks on the frames as measured, above the noise. The paper's takes every maximum "
-            "of the enlarged frames. Automatic is noise-aware when frames are registered.",
+            "of the enlarged frames. It suits only frames without noise.",
             **kept("finder"),
         )
         settings = SharpenSettings(not registering, symmetry, finder)
@@ -117,7 +133,7 @@ def _choose_settings() -> SharpenSettings:
             _DEFAULTS.threshold,
             0.5,
             help="How far a peak must stand above its frame's median height.",
-            disabled=settings.chosen_finder == "paper",
+            disabled=settings.finder == "paper",
             **kept("threshold"),
         )
         sigma_nm = st.number_input(
@@ -140,8 +156,10 @@ def _draw_images_and_profile(
 ) -> dict[str, Profile]:
     plot, (left, right) = column.container(), column.columns(2)
     angle_deg = left.slider("Direction of the line (°)", 0, 180, round(towards_top(result.lafm)))
-    reach_nm = min(result.mean.heights.shape[1:]) * result.mean.pixel_nm / 2
-    offset_nm = right.slider("Its offset from the centre (nm)", -reach_nm, reach_nm, 0.0, reach_nm / 100, "%.1f")
+    half_width_nm = min(result.mean.heights.shape[1:]) * result.mean.pixel_nm / 2
+    offset_nm = right.slider(
+        "Its offset from the centre (nm)", -half_width_nm, half_width_nm, 0.0, half_width_nm / 100, "%.1f"
+    )
     profiles = map_profiles(result, angle_deg, offset_nm)
     fold = f", {result.settings.symmetry}-fold" if result.settings.symmetry > 1 else ""
     with images[0]:
@@ -158,8 +176,8 @@ def _draw_resolution(result: Sharpened, resolution: Resolution) -> None:
         chart(resolution_figure(resolution), key="fourier-ring-correlation")
     with st.container(horizontal=True):
         st.metric("Resolution", resolution.length, help=_RESOLUTION)
-        st.metric("Frames", f"{len(result.stack):,}")
-        st.metric("Peaks", f"{len(result.peaks):,}", help=f"By the {result.settings.chosen_finder} finder.")
+        st.metric("Frames", f"{result.frames_used:,}")
+        st.metric("Peaks", f"{len(result.peaks):,}", help=f"By the {result.settings.finder} finder.")
     if resolution.remark:
         st.info(f"{resolution.remark.capitalize()}.", icon=":material/info:")
 

@@ -6,7 +6,18 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from engine.afm.quality import GRADES, USUAL_GRADE, QualityMap, Study, Survey, advise, grade, quality_map, study_setting
+from engine.afm.quality import (
+    GRADES,
+    USUAL_GRADE,
+    QualityMap,
+    Study,
+    Survey,
+    advise,
+    grade,
+    quality_map,
+    score_text,
+    study_setting,
+)
 from engine.afm.scanning import Tip
 from engine.afm.simulation import Imaging
 from engine.afm.structures import Specimen
@@ -144,7 +155,7 @@ def _show_study(study: Study, beside: DeltaGenerator) -> None:
         with panel:
             chart(figure, key=f"quality_{name}")
     st.caption(
-        f"A {study.tip.radius_nm:g} nm tip on {study.pixel_nm:g} nm pixels scores {study.ssim:.2f} "
+        f"A {study.tip.radius_nm:g} nm tip on {study.pixel_nm:g} nm pixels scores {score_text(study.ssim)} "
         f"({grade(study.ssim)}) with all {max(study.by_frames):,} frames and no noise. A little noise can raise "
         "that score, by smearing a few sharp peaks into the benchmark's broader outline. It adds no detail: the "
         "orange lines show what noise, or fewer frames, take from this setting's own map."

@@ -25,10 +25,10 @@ def pick_particles(example: Callable[[], Stack], description: str) -> Stack | No
 
 
 def stack_key(stack: Stack) -> str:
-    """A fingerprint of the heights, worked out once for as long as the session stays with this stack."""
+    """A fingerprint of the frames in use, worked out once for as long as the session stays with this stack."""
     last = st.session_state.get("registered/key")
     if last is None or last[0] is not stack:
-        last = st.session_state["registered/key"] = stack, fingerprint(stack.heights, stack.pixel_nm)
+        last = st.session_state["registered/key"] = stack, fingerprint(stack.heights, stack.pixel_nm, stack.usable)
     return str(last[1])
 
 

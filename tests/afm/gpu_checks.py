@@ -8,11 +8,11 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from engine.afm import Grid, Stack, Survey, Tip, gpu, lafm, quality_map, scan
-from engine.afm.localisation.bicubic import cubic_weights
-from engine.afm.localisation.peaks import sum_on_cpu
+from engine.afm import Grid, Stack, Survey, Tip, lafm, offload, quality_map, scan
 from engine.afm.scanning.contact import cone_of
-from engine.afm.scanning.scanner import scan_on_cpu
+from engine.afm.scanning.regions import scan_on_cpu
+from engine.afm.sharpening.bicubic import cubic_weights
+from engine.afm.sharpening.paper_finder import sum_on_cpu
 from engine.afm.structures.ensemble import Ensemble, Envelope
 from engine.errors import InputError
 
@@ -27,11 +27,11 @@ def answers():
     """The kernels agree with the CPU."""
     from engine.afm.gpu import device
 
-    heights = gpu.on_host(device.scan(POSITIONS, RADII, TIP, GRID))
+    heights = offload.on_host(device.scan(POSITIONS, RADII, TIP, GRID))
     assert heights.max() > 2
     np.testing.assert_allclose(heights, scan_on_cpu(POSITIONS, RADII, TIP, GRID), atol=1e-5)
-    with patch.object(device, "_FRAMES_IN_A_RUN", 2):
-        np.testing.assert_allclose(gpu.on_host(device.sum_enlarged(HEIGHTS)), sum_on_cpu(HEIGHTS, 3), atol=1e-5)
+    with patch("engine.afm.sharpening.cuda._FRAMES_IN_A_RUN", 2):
+        np.testing.assert_allclose(offload.on_host(device.sum_enlarged(HEIGHTS)), sum_on_cpu(HEIGHTS, 3), atol=1e-5)
     on_device = device.lafm(HEIGHTS[:2], 0.4, expand=2)
     np.testing.assert_allclose(on_device.heights, lafm(Stack(HEIGHTS[:2], 0.4), expand=2).heights, atol=1e-5)
     with pytest.raises(InputError, match="finite"):
@@ -48,7 +48,7 @@ def quality():
     ensemble, survey = Ensemble(positions, np.full(4, 0.1), Envelope.of(positions)), Survey((0.5,), (0.4,))
     with patch("engine.afm.quality.survey.cached", lambda compute, *key: compute()):
         expected = quality_map(ensemble, survey).ssim
-        allowed = patch.multiple(gpu, _WORTH_SENDING=1, _installed=lambda: True)
+        allowed = patch.multiple(offload, _WORTH_SENDING=1, _installed=lambda: True)
         with allowed, patch.object(device, "to_device", wraps=device.to_device) as sent:
             np.testing.assert_allclose(quality_map(ensemble, survey).ssim, expected, atol=1e-4)
     assert 0 < expected[0, 0] < 0.999
@@ -57,7 +57,6 @@ def quality():
 
 def faults():
     """A GPU that crashes or answers wrongly costs a warning, and nothing else."""
-    from engine.afm.gpu import device
 
     def crash(*args):
         raise MemoryError
@@ -69,17 +68,22 @@ def faults():
     for call in calls:
         expected = call().heights
         for fault in (crash, garble, lambda *args: None):
-            with patch.multiple(gpu, _WORTH_SENDING=1, _installed=lambda: True, _failures=[]):
-                with patch.object(device, "_launch", fault), pytest.warns(RuntimeWarning, match="GPU failed"):
+            with patch.multiple(offload, _WORTH_SENDING=1, _installed=lambda: True, _failures=[]):
+                with (
+                    patch("engine.afm.offload.runtime.launch", fault),
+                    pytest.warns(RuntimeWarning, match="GPU failed"),
+                ):
                     np.testing.assert_array_equal(call().heights, expected)
-                assert not gpu.worth_trying(POSITIONS)
+                assert not offload.worth_trying(POSITIONS)
 
 
 def ptx():
     """The kernels compile for an H100, with the contact formula in single precision."""
     from numba import cuda, typeof
 
-    from engine.afm.gpu.kernels import scan_squares, sum_squares
+    sys.modules.setdefault("cupy", np)  # compiling makes no arrays
+    from engine.afm.scanning.cuda import scan_squares
+    from engine.afm.sharpening.cuda import sum_squares
 
     def compiled(kernel, *args):
         h100 = SimpleNamespace(compute_capability=(9, 0))

@@ -1,10 +1,13 @@
 import importlib.util
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from engine.afm import offload
 
 
 def check(*names, **environment):
@@ -20,6 +23,11 @@ def check(*names, **environment):
 
 def test_the_simulated_gpu_gives_the_cpus_answers_and_its_faults_are_survived():
     check("answers", "quality", "faults", NUMBA_ENABLE_CUDASIM="1")
+
+
+def test_the_gpu_switch_knows_nothing_of_the_work_that_it_is_given():
+    sources = [path.read_text() for path in Path(offload.__file__).parent.glob("*.py")]
+    assert set(re.findall(r"engine\.afm\.(\w+)", "".join(sources))) <= {"offload"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the test extra installs NVIDIA's compiler on Linux only")

@@ -9,7 +9,10 @@ from skimage.feature import peak_local_max
 
 from benchmarks import baselines
 from engine.afm import Grid, Stack, Tip, lafm, scan
-from engine.afm.localisation import Peaks, expanded, find_peaks, lafm_from_peaks, sum_enlarged
+from engine.afm.sharpening.paper import sum_enlarged
+from engine.afm.sharpening.paper_finder import find_peaks
+from engine.afm.sharpening.peaks import Peaks
+from engine.afm.sharpening.rendering import expanded, lafm_from_peaks
 from engine.errors import InputError
 
 ROUNDS_AS_ON_X86 = pytest.mark.skipif(

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 
 from engine.afm import Survey, Tip, lafm, masked_ssim, quality_map, study_setting
-from engine.afm.quality import QualityMap, advise, bench, grade
+from engine.afm.quality import QualityMap, advise, grade, microscope
+from engine.afm.sharpening import AS_PUBLISHED, sharpen
 from engine.afm.simulation import Imaging, simulate
 from engine.afm.structures.ensemble import Ensemble, Envelope
 from engine.errors import InputError
+from engine.figures.quality import quality_figure
 
 SITES = np.array([[-1.5, 0.4, 2.0], [0.1, 0.9, 1.8], [1.2, -0.8, 2.1], [-0.4, -1.1, 1.5]])
 
@@ -27,15 +29,16 @@ def test_the_benchmark_scores_one_and_blunter_tips_and_coarser_pixels_less():
 def test_a_cell_is_the_lafm_map_of_the_simulated_stack():
     ensemble = trembling(SITES)
     study = study_setting(ensemble, Tip(2.0), 0.4)
-    expected = lafm(simulate(ensemble, Imaging(Tip(2.0), 0.4)))
-    np.testing.assert_allclose(study.images.lafm.heights, expected.heights, atol=1e-3)
+    stack = simulate(ensemble, Imaging(Tip(2.0), 0.4))
+    for expected in (lafm(stack), sharpen(stack, AS_PUBLISHED).lafm):
+        np.testing.assert_allclose(study.images.lafm.heights, expected.heights, atol=1e-3)
     assert study.ssim == pytest.approx(masked_ssim(study.images.lafm, study.benchmark.lafm))
     assert study.ssim == pytest.approx(quality_map(ensemble, Survey((2.0,), (0.4,))).ssim[0, 0], abs=1e-5)
 
 
 @pytest.mark.parametrize("pixel_nm", [0.2, 0.3, 0.7])
 def test_every_pixel_size_draws_a_site_in_its_place(pixel_nm):
-    for image in bench.Bench(trembling(np.array([[1.1, -0.6, 2.0]]), 400), 18).images(2.0, pixel_nm):
+    for image in microscope.VirtualMicroscope(trembling(np.array([[1.1, -0.6, 2.0]]), 400), 18).images(2.0, pixel_nm):
         heights = image.heights[0]
         axis = (np.arange(len(heights)) - (len(heights) - 1) / 2) * image.pixel_nm
         centre = np.average(axis, weights=heights.sum(axis=0)), np.average(axis, weights=heights.sum(axis=1))
@@ -43,10 +46,10 @@ def test_every_pixel_size_draws_a_site_in_its_place(pixel_nm):
 
 
 def test_scanning_in_runs_changes_nothing(monkeypatch):
-    whole = bench.Bench(trembling(SITES), 18).images(1.0, 0.5)
-    monkeypatch.setattr(bench, "_CPU_RUN_PIXELS", 5000)
+    whole = microscope.VirtualMicroscope(trembling(SITES), 18).images(1.0, 0.5)
+    monkeypatch.setattr(microscope, "_CPU_RUN_PIXELS", 5000)
     np.testing.assert_allclose(
-        bench.Bench(trembling(SITES), 18).images(1.0, 0.5).lafm.heights, whole.lafm.heights, atol=1e-4
+        microscope.VirtualMicroscope(trembling(SITES), 18).images(1.0, 0.5).lafm.heights, whole.lafm.heights, atol=1e-4
     )
 
 
@@ -64,7 +67,7 @@ def test_the_map_fills_in_and_only_a_repeat_comes_from_the_cache(monkeypatch):
     assert known == [0, 1, 2, 3, 4]
     assert (quality_map(trembling(SITES, seed=2), survey).ssim != first.ssim).all()
     assert (quality_map(ensemble, Survey((1, 2), (0.5, 0.8), 40)).ssim != first.ssim).all()
-    monkeypatch.delattr(bench, "scan")
+    monkeypatch.delattr(microscope, "scan")
     np.testing.assert_array_equal(quality_map(ensemble, survey).ssim, first.ssim)
     assert quality_map(ensemble, Survey((2,), (0.8,))).ssim == first.ssim[1, 1]
 
@@ -76,8 +79,11 @@ def test_advice_names_the_bluntest_tip_and_the_coarsest_pixel():
         "The bluntest tip that reaches SSIM 0.7 is 2 nm, at 0.5 nm a pixel.",
         "The coarsest pixel that does is 1 nm, with a 1 nm tip.",
         "PeakForce-HIRS-F-B (2 nm) reaches it on pixels as coarse as 0.5 nm.",
-        "BioLever Mini AC40 (8 nm) falls short, at 0.69 at best.",
+        "BioLever Mini AC40 (8 nm) falls short, at 0.699 at best.",
     ]
+    cells = quality_figure(quality).data[0].text
+    assert list(cells[2]) == ["0.699", "0.40", "0.30"]
+    assert "falls short, at 0.67 at best" in advise(QualityMap(Survey((1, 8), (0.2,)), np.array([[0.9], [0.668]])))[-1]
     assert advise(quality, 0.99) == ["No setting on this map reaches SSIM 0.99; the best scores 0.95."]
     assert list(map(grade, (0.9, 0.89, 0.5, 0.49))) == ["very good", "good", "acceptable", "poor"]
 

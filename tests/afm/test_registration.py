@@ -1,3 +1,4 @@
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from benchmarks.bench_states import annexin_errors
-from engine.afm import Stack, gpu
+from engine.afm import Stack, offload
 from engine.afm.registration import Poses, apply_poses, register, registered_mean
 from engine.afm.registration.local import register_locally
 from engine.errors import InputError
@@ -80,9 +81,9 @@ def test_the_search_goes_to_a_gpu_and_a_wrong_one_is_dropped(monkeypatch):
     stack, sent = planted([20], turn=180).stack, []
     expected = register(stack).angle_deg
     device = SimpleNamespace(to_device=lambda array: sent.append(array) or array)
-    monkeypatch.setattr(gpu, "importlib", SimpleNamespace(import_module=lambda name: device))
-    monkeypatch.setattr(gpu, "_failures", [])
-    monkeypatch.setattr(gpu, "worth_trying", lambda array: not gpu._failures)
+    monkeypatch.setitem(sys.modules, "engine.afm.offload.runtime", device)
+    monkeypatch.setattr(offload, "_failures", [])
+    monkeypatch.setattr(offload, "worth_trying", lambda array: not offload._failures)
     np.testing.assert_array_equal(register(stack).angle_deg, expected)
     assert sent
     device.to_device = np.zeros_like

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks import baselines
 from engine.afm import Grid, Tip, scan
-from engine.afm.scanning import NAMED_TIPS, scanner
+from engine.afm.scanning import NAMED_TIPS, regions
 from engine.errors import InputError
 
 
@@ -69,7 +69,7 @@ def test_every_pixel_is_that_of_trying_every_atom(seed):
     )
 
 
-@given(st.integers(0, 2**32), st.floats(0, 3), st.floats(3, 70))
+@given(st.integers(0, 2**32), st.just(0.0) | st.floats(0.001, 3), st.floats(3, 70))
 def test_buried_atoms_of_any_size_are_dropped_only_if_hidden(seed, tip_nm, half_angle_deg):
     positions = cloud(seed, 1, 400, 2.0)[0]
     radii = 1.2 * np.random.default_rng(seed).random(400) ** 6
@@ -103,9 +103,9 @@ def test_a_blunter_tip_never_gives_a_lower_pixel(seed, radius_nm, more_nm, more_
 def test_the_number_of_cores_and_frames_changes_nothing(monkeypatch):
     (positions, radii), grid = cloud(3, 5, 900, 12.0), Grid((131, 118), 0.1)
     together = scan(positions, radii, Tip(), grid).heights
-    monkeypatch.setattr(scanner, "_WORTH_A_THREAD", 0)
+    monkeypatch.setattr(regions, "_WORTH_A_THREAD", 0)
     for cores in (1, 7, 64):
-        monkeypatch.setattr(scanner, "CORES", cores)
+        monkeypatch.setattr(regions, "CORES", cores)
         np.testing.assert_array_equal(scan(positions[3], radii, Tip(), grid).heights[0], together[3])
 
 

@@ -1,13 +1,27 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from engine.afm import SharpenSettings, Stack, lafm, measure_resolution, read_stack, sharpen
-from engine.afm.localisation import find_peaks
-from engine.afm.sharpening import find_summits, line_profile
+from engine.afm import (
+    ClusterSettings,
+    SharpenSettings,
+    Stack,
+    cluster_frames,
+    lafm,
+    measure_resolution,
+    read_stack,
+    sharpen,
+    state_maps,
+)
+from engine.afm.sharpening import AS_PUBLISHED, line_profile
+from engine.afm.sharpening.noise_aware_finder import find_peaks_above_noise
+from engine.afm.sharpening.paper_finder import find_peaks
 from engine.afm.sharpening.resolution import ring_correlation
+from engine.afm.sharpening.settings import FINDERS
 from engine.errors import InputError
 from tests.afm.bumps import LOPSIDED, TRIMER, bumps, places, sides, spots
 
@@ -20,13 +34,13 @@ def resolution_nm(stack, **settings):
 def test_the_top_of_a_slanted_dome_is_found_exactly(x, y, slant):
     offset = places((14, 18), 0.5) - complex(x, y)
     dome = 50 - (offset.real**2 + offset.imag**2 + 2 * slant * offset.real * offset.imag)
-    peaks = find_summits(Stack(dome, 0.5), threshold=0)
+    peaks = find_peaks_above_noise(Stack(dome, 0.5), threshold=0)
     assert len(peaks) >= 1
     np.testing.assert_allclose(peaks.xy_nm, np.tile([x, y], (len(peaks), 1)), atol=1e-3)
 
 
 def test_a_top_midway_between_pixels_counts_once():
-    peaks = find_summits(bumps([(0j, 2.0)], 3, moving=False, wobble_nm=0, noise_nm=0))
+    peaks = find_peaks_above_noise(bumps([(0j, 2.0)], 3, moving=False, wobble_nm=0, noise_nm=0))
     assert peaks.frame.tolist() == [0, 1, 2]
     np.testing.assert_allclose(peaks.xy_nm, 0, atol=0.02)
     np.testing.assert_allclose(peaks.height_nm, 2.0, rtol=0.02)
@@ -34,7 +48,7 @@ def test_a_top_midway_between_pixels_counts_once():
 
 def test_in_noise_each_bump_gives_one_peak_close_to_its_top():
     stack = bumps([(1.1 - 0.7j, 2.0)], 200, moving=False, wobble_nm=0, noise_nm=0.2)
-    peaks = find_summits(stack)
+    peaks = find_peaks_above_noise(stack)
     error = np.hypot(*(peaks.xy_nm - (1.1, -0.7)).T)
     assert len(np.unique(peaks.frame[error < 0.4])) == 200
     assert np.median(error) < 0.1
@@ -47,13 +61,13 @@ def test_pits_give_no_peaks_where_the_papers_finder_rings(mesa):
     heights[:, slice(8, 24) if mesa else slice(None), slice(8, 24) if mesa else slice(None)] = 2.0
     heights[:, 12, 12] = heights[:, 17:20, 16:20] = 0.0
     assert len(find_peaks(Stack(heights, 0.4))) > 0
-    assert len(find_summits(Stack(heights, 0.4))) == 0
+    assert len(find_peaks_above_noise(Stack(heights, 0.4))) == 0
 
 
 def test_noise_around_a_pit_gives_no_more_peaks_than_noise_elsewhere():
     flat = bumps([], 400, noise_nm=0.1).heights + 2
     pitted = flat + bumps([(0j, -2.0)], 400, moving=False, noise_nm=0).heights
-    near_pit = [(np.hypot(*find_summits(Stack(each, 0.4)).xy_nm.T) < 3).sum() for each in (flat, pitted)]
+    near_pit = [(np.hypot(*find_peaks_above_noise(Stack(each, 0.4)).xy_nm.T) < 3).sum() for each in (flat, pitted)]
     assert near_pit[1] <= near_pit[0] < 60
 
 
@@ -66,11 +80,29 @@ def test_frames_at_any_angle_give_the_planted_tops():
     assert result.lafm.heights.max() == pytest.approx(result.mean.heights.max(), rel=0.03)
 
 
-def test_an_aligned_stack_gets_the_papers_map():
+@pytest.mark.parametrize("drawing", [{}, {"expand": 2, "sigma_nm": 0.5}])
+def test_the_published_settings_give_the_papers_map(drawing):
     stack = bumps(LOPSIDED, moving=False)
-    ours, papers = sharpen(stack, SharpenSettings(aligned=True)).lafm, lafm(stack)
+    ours, papers = sharpen(stack, replace(AS_PUBLISHED, **drawing)).lafm, lafm(stack, **drawing)
     assert ours.pixel_nm == papers.pixel_nm
-    assert np.corrcoef(ours.heights.ravel(), papers.heights.ravel())[0, 1] > 0.999
+    np.testing.assert_array_equal(ours.heights, papers.heights)
+
+
+def test_skipping_registration_does_not_change_the_peaks():
+    stack = bumps(LOPSIDED, 40, moving=False)
+    registered, aligned = (sharpen(stack, SharpenSettings(aligned=aligned)) for aligned in (False, True))
+    np.testing.assert_array_equal(registered.peaks.xy_nm, aligned.peaks.xy_nm)
+
+
+@pytest.mark.parametrize("finder", FINDERS)
+@pytest.mark.parametrize("aligned", [False, True])
+def test_a_state_has_the_map_that_sharpen_makes_of_its_frames(aligned, finder):
+    stack = bumps(LOPSIDED, 40, moving=not aligned)
+    found = cluster_frames(stack, ClusterSettings(states=1, aligned=aligned))
+    (state,) = state_maps(stack, found, min_confidence=0, finder=finder)
+    direct = sharpen(stack, SharpenSettings(aligned=aligned, finder=finder), poses=None if aligned else found.poses)
+    np.testing.assert_array_equal(state.lafm.heights, direct.lafm.heights)
+    np.testing.assert_array_equal(state.mean.heights, direct.mean.heights)
 
 
 @pytest.mark.parametrize("aligned", [False, True])

@@ -10,7 +10,7 @@ from benchmarks.scores import angle_error, state_agreement
 from engine.afm import Stack
 from engine.afm.registration import Poses
 from engine.afm.states import ClusterSettings, auto, cluster_frames, state_maps, with_count
-from engine.afm.states.copies import join_turned_copies
+from engine.afm.states.copies import join_rotated_copies
 from engine.afm.states.embedding import plane
 from engine.afm.states.example import IN_TRANSIT, example_states
 from engine.afm.states.frames import UsableFrames
@@ -56,7 +56,13 @@ def test_shuffling_the_frames_changes_nothing(three):
 
 
 @pytest.mark.parametrize(
-    "look", [{}, {"turn": 180, "noise": 0}, {"turn": 180, "noise": 0.6}, {"turn": 180, "shift": 1.5, "shape": (16, 16)}]
+    "look",
+    [
+        {},
+        {"turn": 180, "noise": 0},
+        {"turn": 180, "noise": 0.6},
+        {"turn": 180, "shift": 1.5, "shape": (16, 16)},
+    ],
 )
 def test_one_state_is_not_split_even_when_the_frame_cuts_the_particle(look):
     truth = planted([500], **look)
@@ -78,11 +84,11 @@ def test_a_state_that_lies_two_ways_is_turned_back_and_joined():
     frames = UsableFrames(truth.stack, aligned=False)
     state, poses = truth.state[frames.order], frames.common_poses(frames.order)
     wrong = np.flatnonzero(state == 0)[:30]
-    turned = poses.replaced(wrong, poses.take(wrong).after(Poses(np.array([120.0]), np.array([[0.3, 0.0]]))))
+    rotated = poses.replaced(wrong, poses.take(wrong).after(Poses(np.array([120.0]), np.array([[0.3, 0.0]]))))
     labels = state.copy()
     labels[wrong] = 2
-    project, features = auto.embed(frames, frames.order, turned)
-    repaired, labels = join_turned_copies(frames.window, frames.order, turned, labels, features, project)
+    project, features = auto.embed(frames, frames.order, rotated)
+    repaired, labels = join_rotated_copies(frames.window, frames.order, rotated, labels, features, project)
     np.testing.assert_array_equal(labels, state)
     np.testing.assert_allclose(repaired.angle_deg, poses.angle_deg, atol=1)
 
@@ -175,7 +181,7 @@ def test_dwell_times_and_transitions_of_a_known_sequence(three):
     assert motion.mean_dwell.tolist() == [57.5, 15, 10]
     assert motion.in_sequence
     assert not kinetics(three[0].stack, three[1]).in_sequence
-    two_particles = replace(stack, settings={"crops_per_particle": [100, 180]})
+    two_particles = replace(stack, particles=np.repeat([0, 1], [100, 180]))
     assert kinetics(two_particles, found).transitions[0, 1] == 0
     np.testing.assert_allclose(occupancy(motion.times, state, 2)[1][:, 1], [120 / 140, 0, 20 / 140])
 

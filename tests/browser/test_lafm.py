@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from engine.afm import Stack, read_stack, write_stack
 from engine.afm.fitting import example
+from engine.afm.sharpening import AS_PUBLISHED, SharpenSettings
 from tests.afm.bumps import sides, spots
 from tests.browser.harness import download, settle, upload, visit
 
@@ -42,6 +43,15 @@ def test_annexin_goes_from_its_file_to_the_commands_map(server, tab, data, nanol
     tab.get_by_role("button", name="More").click()
     profile = pd.read_csv(download(tab, "Line profile", tmp_path))
     assert profile.lafm_nm.max() == pytest.approx(saved.heights.max(), rel=0.05)
+
+
+def test_the_designers_map_is_the_one_that_opens_for_refining(server, tab, tmp_path):
+    visit(tab, server, "designer?molecule=adk&frames=40")
+    tab.get_by_role("link", name="Refine this LAFM map").click()
+    expect(metric(tab, "Frames")).to_have_text("40")
+    settle(tab)
+    saved = read_stack(download(tab, "LAFM map", tmp_path))
+    assert SharpenSettings(saved.settings["aligned"], finder=saved.settings["finder"]) == AS_PUBLISHED
 
 
 def test_noise_gets_no_resolution_and_its_mean_is_a_poor_match(server, tab, tmp_path):

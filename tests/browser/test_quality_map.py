@@ -1,6 +1,7 @@
 import pandas as pd
 from playwright.sync_api import expect
 
+from engine.afm.quality import score_text
 from tests.browser.harness import download, settle, visit
 
 
@@ -23,7 +24,7 @@ def test_a_cell_is_clicked_saved_and_taken_to_the_designer(server, tab, tmp_path
     tab.get_by_role("button", name="Export").click()
     scores = pd.read_csv(download(tab, "Scores (CSV)", tmp_path)).set_index(["tip_radius_nm", "pixel_nm"]).ssim
     assert len(scores) == 81
-    expect(tab.get_by_text(f"A 4 nm tip on 0.6 nm pixels scores {scores[4, 0.6]:.2f}")).to_be_visible()
+    expect(tab.get_by_text(f"A 4 nm tip on 0.6 nm pixels scores {score_text(scores[4, 0.6])}")).to_be_visible()
 
     tab.keyboard.press("Escape")
     tab.get_by_role("button", name="Open in the designer").click()

@@ -13,15 +13,15 @@ from engine.afm.fitting.settings import FitSettings
 from engine.afm.fitting.target import Target, centroids, find_target
 from engine.afm.registration.resampling import grid_points
 from engine.afm.scanning import Grid, scan
-from engine.afm.sharpening.summits import stack_noise_nm
+from engine.afm.sharpening.noise_aware_finder import stack_noise_nm
 from engine.afm.stack import Stack
 from engine.errors import InputError, naming
 from engine.running.parallel import over_cores
 from engine.running.progress import Progress, silent
 
 _SEARCH_BEADS = 1500
-_WIDE_SWEEP = Sweep(views=300, turns=36, tip_step=1.7, shifts=2, shift_step=1.2)
-_CLOSE_SWEEP = Sweep(views=1000, turns=60, tip_step=1.18, shifts=1, shift_step=0.35)
+_WIDE_SWEEP = Sweep(views=300, angles=36, tip_step=1.7, shift_rings=2, shift_step=1.2)
+_CLOSE_SWEEP = Sweep(views=1000, angles=60, tip_step=1.18, shift_rings=1, shift_step=0.35)
 _TIP_DOUBT = 1.5  # times, either way
 
 
@@ -53,7 +53,7 @@ class Fit:
     positions : ndarray, shape (atom, 3)
         The atoms as they were scanned, nm: x and y from the image's centre, z from the support.
     rotation : ndarray, shape (3, 3)
-        What turned them from the way they were given.
+        What rotated them from the way they were given.
     tilt_deg : float
         How far that leaned the structure's z axis: 180 is upside down.
     lift_nm : float
@@ -93,6 +93,7 @@ def fit_structure(
     """Search the orientation, position and tip radius at which the molecule looks most like a one-frame `image`."""
     settings = settings or FitSettings()
     with naming(image.source):
+        image = image.without_left_out()
         _check(image)
         target = find_target(image, molecule.radius_nm, settings.tip(settings.tip_range_nm[1]))
     beads = molecule.coarsened(_SEARCH_BEADS)
@@ -152,7 +153,7 @@ def _fit_of(best: Candidate, image: Stack, molecule: Molecule, target: Target, s
     seen, made = measured[mask].astype(float), heights[mask].astype(float)
     return Fit(
         measured=image,
-        simulated=Stack(heights + (seen - made).mean(), image.pixel_nm, source=image.source),
+        simulated=image.as_image(heights + (seen - made).mean()),
         mask=mask,
         positions=positions,
         rotation=rotation[0],

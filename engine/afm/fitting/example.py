@@ -7,7 +7,7 @@ from engine.afm.scanning import Grid, Tip, scan
 from engine.afm.stack import Stack
 
 TIP, GRID, NOISE_NM = Tip(radius_nm=1.5), Grid((44, 44), 0.4), 0.1
-DESCRIPTION = f"YiiP, turned and tilted, under a {TIP.radius_nm:g} nm tip, with {NOISE_NM:g} nm of noise"
+DESCRIPTION = f"YiiP, rotated and tilted, under a {TIP.radius_nm:g} nm tip, with {NOISE_NM:g} nm of noise"
 
 
 def example_image() -> Stack:

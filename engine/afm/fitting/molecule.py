@@ -1,11 +1,11 @@
-"""A rigid molecule that can be turned any way on its support."""
+"""A rigid molecule that can be rotated any way on its support."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from engine import limits
-from engine.afm.scanning.scanner import unusable_atoms
+from engine.afm.scanning.regions import unusable_atoms
 from engine.afm.structures import Specimen
 from engine.errors import InputError
 
@@ -14,7 +14,7 @@ _SKIN_NM = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Molecule:
-    """Atoms about the point that they are turned around.
+    """Atoms about the point that they are rotated around.
 
     With a membrane, `thickness_nm` between its planes, that point is in the membrane's middle. Without, it is None.
     """
@@ -46,9 +46,9 @@ class Molecule:
 
     @property
     def radius_nm(self) -> float:
-        """How far the molecule reaches from its middle, sideways in a membrane and in any direction otherwise."""
-        reach = np.linalg.norm(self.positions[:, : 2 if self.thickness_nm else 3], axis=1)
-        return float((reach + self.radii).max())
+        """How far the molecule extends from its middle, sideways in a membrane and in any direction otherwise."""
+        distance = np.linalg.norm(self.positions[:, : 2 if self.thickness_nm else 3], axis=1)
+        return float((distance + self.radii).max())
 
     def placed(self, rotations: np.ndarray, shifts_nm: np.ndarray) -> np.ndarray:
         """(pose, atom, 3) positions for (pose, 3, 3) rotations, each followed by its (x, y, z) shift."""
@@ -80,8 +80,8 @@ class Molecule:
 
     def facing(self, rotation: np.ndarray) -> "Molecule":
         """Only the atoms that a tip may touch at this rotation or near it."""
-        turned = self.positions @ rotation.T.astype(np.float32)
-        column, tops = _cells(turned[:, :2], 0.4), turned[:, 2] + self.radii
+        rotated = self.positions @ rotation.T.astype(np.float32)
+        column, tops = _cells(rotated[:, :2], 0.4), rotated[:, 2] + self.radii
         highest = np.full(column.max() + 1, -np.inf, np.float32)
         np.maximum.at(highest, column, tops)
         near = tops > highest[column] - _SKIN_NM

@@ -45,14 +45,14 @@ def refined(
         return Candidate(rotation, shift_nm, float(radius_nm), float(left @ left) / len(left)), left
 
     nudges = np.concatenate([np.eye(6), -np.eye(6)]) * nudge_nm
-    nudge_turns = Rotation.from_rotvec(nudges[:, :3] / lever_nm).as_matrix()
+    nudge_rotations = Rotation.from_rotvec(nudges[:, :3] / lever_nm).as_matrix()
     free = np.ones(7)
     free[:2] = molecule.thickness_nm is None or settings.most_tilt_deg > 0
     free[6] = settings.tip_range_nm[0] < settings.tip_range_nm[1]
     now, left = stepped(start, np.zeros(7))
     for _ in range(steps):
         matrix, radius_nm = now.rotation.as_matrix(), now.tip_radius_nm
-        nudged = residuals(nudge_turns @ matrix, now.shift_nm + nudges[:, 3:], radius_nm)
+        nudged = residuals(nudge_rotations @ matrix, now.shift_nm + nudges[:, 3:], radius_nm)
         blunter = residuals(matrix[None], now.shift_nm[None], radius_nm + nudge_nm)
         slopes = np.concatenate([(nudged[:6] - nudged[6:]) / 2, blunter - left]) / nudge_nm * free[:, None]
         normal, downhill = slopes @ slopes.T, -slopes @ left
@@ -70,7 +70,7 @@ def refined(
 
 
 def tilt_deg(rotation: Rotation) -> float:
-    """The angle between the molecule's own z axis, once turned, and straight up."""
+    """The angle between the molecule's own z axis, once rotated, and straight up."""
     return math.degrees(math.acos(min(max(rotation.as_matrix()[2, 2], -1.0), 1.0)))
 
 

@@ -1,4 +1,4 @@
-"""The coarse search: simulate every view with a few tips, and match all at every turn by matrix products."""
+"""The coarse search: simulate every view with a few tips, and match all at every angle by matrix products."""
 
 import math
 from typing import NamedTuple
@@ -22,7 +22,7 @@ _DISTINCT_DEG = 12.0
 
 
 class Candidate(NamedTuple):
-    """The molecule turned by `rotation`, then moved by `shift_nm` from the crop's centre and the support."""
+    """The molecule rotated by `rotation`, then moved by `shift_nm` from the crop's centre and the support."""
 
     rotation: Rotation
     shift_nm: np.ndarray
@@ -34,9 +34,9 @@ class Sweep(NamedTuple):
     """How finely to search."""
 
     views: int  # directions, over the whole sphere
-    turns: int  # about each of them
+    angles: int  # about each of them
     tip_step: float  # the ratio of one radius to the next
-    shifts: int  # rings of a hexagon
+    shift_rings: int  # of a hexagon
     shift_step: float  # pixels
 
 
@@ -44,7 +44,7 @@ def best_candidates(
     molecule: Molecule, target: Target, settings: FitSettings, sweep: Sweep, count: int
 ) -> list[Candidate]:
     """The best matches, no two of which lie nearly the same way."""
-    views, turns = _views(sweep.views, None if molecule.thickness_nm is None else settings.most_tilt_deg), sweep.turns
+    views, angles = _views(sweep.views, None if molecule.thickness_nm is None else settings.most_tilt_deg), sweep.angles
     rotations = views.as_matrix()
     shifts = np.column_stack([np.zeros((len(views), 2)), molecule.resting_nm(rotations)])
     matcher = _Matcher(target, sweep)
@@ -67,14 +67,14 @@ def best_candidates(
 
     over_cores(match_views, len(views), chunk=_VIEWS_AT_ONCE)
 
-    by_turn = misfits.reshape(steps, len(views), -1, turns).min(axis=(0, 2))
-    view, turn = np.divmod(np.argsort(by_turn, axis=None)[: 100 * count], turns)
-    rotation = Rotation.from_rotvec(np.outer(matcher.trials.angle_deg[turn], (0, 0, 1)), degrees=True) * views[view]
+    by_angle = misfits.reshape(steps, len(views), -1, angles).min(axis=(0, 2))
+    view, angle = np.divmod(np.argsort(by_angle, axis=None)[: 100 * count], angles)
+    rotation = Rotation.from_rotvec(np.outer(matcher.trials.angle_deg[angle], (0, 0, 1)), degrees=True) * views[view]
     candidates = []
     for index in _distinct(rotation, count):
-        own = misfits[:, view[index], turn[index] :: turns]
+        own = misfits[:, view[index], angle[index] :: angles]
         step, shift = np.unravel_index(own.argmin(), own.shape)
-        pose = matcher.trials.take(np.array([shift * turns + turn[index]]))
+        pose = matcher.trials.take(np.array([shift * angles + angle[index]]))
         xy_nm = pose.after(Poses(np.zeros(1), -centres[step, view[index]][None])).shift_nm[0]
         shift_nm = np.append(xy_nm, shifts[view[index], 2])
         candidates.append(Candidate(rotation[int(index)], shift_nm, float(radii_nm[step]), float(own.min())))
@@ -82,19 +82,15 @@ def best_candidates(
 
 
 class _Matcher:
-    """The target on a disc of points, at every trial turn and shift."""
+    """The target on a disc of points, at every trial angle and shift."""
 
     def __init__(self, target: Target, sweep: Sweep) -> None:
         target = target.coarsened(ACROSS)
         self.pixel_nm = target.image.pixel_nm
         square = grid_points((2 * math.ceil(target.radius_nm / self.pixel_nm) + 1,) * 2, self.pixel_nm)
         self.points_nm = square[np.hypot(*square.T) <= target.radius_nm]
-        a, b = np.mgrid[-sweep.shifts : sweep.shifts + 1, -sweep.shifts : sweep.shifts + 1].reshape(2, -1)
-        hexagon = np.column_stack([a + b / 2, b * np.sqrt(0.75)])[np.abs(a + b) <= sweep.shifts]
-        shifts = target.centre_nm + hexagon * sweep.shift_step * 2 * target.radius_nm / ACROSS
-        self.trials = Poses(
-            np.tile(np.arange(sweep.turns) * 360 / sweep.turns, len(shifts)), shifts.repeat(sweep.turns, axis=0)
-        )
+        step_nm = sweep.shift_step * 2 * target.radius_nm / ACROSS
+        self.trials = Poses.rotations(sweep.angles, sweep.shift_rings, step_nm).shifted(target.centre_nm)
 
         first = np.zeros(len(self.trials), np.int64)
         mask = Stack(target.mask().reshape(target.grid.shape), self.pixel_nm)

@@ -26,7 +26,7 @@ class Target:
         A crop around the particle, whose own centre is at `origin_nm` in the whole image.
     centre_nm, radius_nm
         The disc that holds the particle, from the crop's centre.
-    summits_nm, is_own
+    maxima_nm, is_own
         Where the image's high points are, and which belong to the particle rather than to a neighbour.
     """
 
@@ -34,7 +34,7 @@ class Target:
     origin_nm: np.ndarray
     centre_nm: np.ndarray
     radius_nm: float
-    summits_nm: np.ndarray
+    maxima_nm: np.ndarray
     is_own: np.ndarray
 
     @property
@@ -44,7 +44,7 @@ class Target:
     def holds(self, points_nm: np.ndarray) -> np.ndarray:
         """Which points, from the crop's centre, are in the disc and nearer to the particle than to a neighbour."""
         inside = np.hypot(*(points_nm - self.centre_nm).T) <= self.radius_nm
-        return inside if self.is_own.all() else inside & self.is_own[KDTree(self.summits_nm).query(points_nm)[1]]
+        return inside if self.is_own.all() else inside & self.is_own[KDTree(self.maxima_nm).query(points_nm)[1]]
 
     def mask(self) -> np.ndarray:
         """`holds` for each pixel of the crop, row by row."""
@@ -64,12 +64,12 @@ def find_target(image: Stack, molecule_nm: float, bluntest: Tip) -> Target:
     blobs = _blurred(raised, 0.7 * molecule_nm / survey.pixel_nm, cv2.BORDER_CONSTANT).ravel()
     centre = points[np.argmax(blobs * (1 - 0.5 * (points**2).sum(axis=1) / (points[0] ** 2).sum()))]
 
-    is_summit = ((smooth >= cv2.dilate(smooth, None)) & (raised >= raised.max() / 3)).ravel()
-    summits = points[is_summit]
-    gaps = np.hypot(*(summits - centre).T)
-    is_own = (gaps <= max(molecule_nm, gaps.min())) | _joined(Stack(raised, survey.pixel_nm), summits, centre)
+    is_maximum = ((smooth >= cv2.dilate(smooth, None)) & (raised >= raised.max() / 3)).ravel()
+    maxima = points[is_maximum]
+    gaps = np.hypot(*(maxima - centre).T)
+    is_own = (gaps <= max(molecule_nm, gaps.min())) | _joined(Stack(raised, survey.pixel_nm), maxima, centre)
     raised = raised.ravel()
-    own = raised * is_own[KDTree(summits).query(points)[1]]
+    own = raised * is_own[KDTree(maxima).query(points)[1]]
     widest = molecule_nm + float(bluntest.reach_nm(own.max()))
     own *= np.hypot(*(points - centre).T) <= widest
     if own.any():
@@ -82,7 +82,7 @@ def find_target(image: Stack, molecule_nm: float, bluntest: Tip) -> Target:
     cols, rows = (np.abs(axis - at) <= radius for axis, at in zip((whole.x_nm, whole.y_nm), centre, strict=True))
     origin = np.array([whole.x_nm[cols].mean(), whole.y_nm[rows].mean()])
     crop = Stack(image.heights[0][np.ix_(rows, cols)], image.pixel_nm)
-    target = Target(crop, origin, centre - origin, float(radius), summits - origin, is_own)
+    target = Target(crop, origin, centre - origin, float(radius), maxima - origin, is_own)
     if molecule_nm < image.pixel_nm or target.mask().sum() < _FEWEST_PIXELS:
         raise InputError(
             f"the structure is {2 * molecule_nm:.3g} nm across and the pixels are {image.pixel_nm:.3g} nm, which "
@@ -91,9 +91,9 @@ def find_target(image: Stack, molecule_nm: float, bluntest: Tip) -> Target:
     return target
 
 
-def _joined(raised: Stack, summits_nm: np.ndarray, centre_nm: np.ndarray) -> np.ndarray:
-    """Which summits have no dip between them and the centre, and so are only bumps on the particle's shoulder."""
-    lines = summits_nm + np.linspace(0, 1, 24)[:, None, None] * (centre_nm - summits_nm)
+def _joined(raised: Stack, maxima_nm: np.ndarray, centre_nm: np.ndarray) -> np.ndarray:
+    """Which maxima have no dip between them and the centre, and so are only bumps on the particle's shoulder."""
+    lines = maxima_nm + np.linspace(0, 1, 24)[:, None, None] * (centre_nm - maxima_nm)
     heights = sample(raised, np.zeros(1, np.int64), Poses.identity(1), lines.reshape(-1, 2), 0).reshape(len(lines), -1)
     return heights.min(axis=0) >= 0.85 * heights[0]
 

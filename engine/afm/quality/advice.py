@@ -1,9 +1,15 @@
 """What a quality map says, in words."""
 
+import math
+
 import numpy as np
 
+from engine.afm.quality.microscope import BENCHMARK_PIXEL_NM, BENCHMARK_TIP_NM, MAP_PIXEL_NM
+from engine.afm.quality.study import Study
 from engine.afm.quality.survey import QualityMap
 from engine.afm.scanning import NAMED_TIPS
+from engine.afm.sharpening.settings import EXPAND, SIGMA_NM
+from engine.afm.similarity import MASK_SHARE, WINDOW
 
 GRADES = {"very good": 0.9, "good": 0.7, "acceptable": 0.5}
 USUAL_GRADE = "good"
@@ -14,13 +20,39 @@ def grade(ssim: float) -> str:
     return next((name for name, least in GRADES.items() if ssim >= least), "poor")
 
 
+def score_text(ssim: float, goal: float = GRADES[USUAL_GRADE]) -> str:
+    """A score to two decimals; to three, rounded down, where two would lift it to a grade or a goal that it misses."""
+    if any(ssim < least <= round(ssim, 2) for least in (goal, *GRADES.values())):
+        return f"{math.floor(1000 * ssim) / 1000:.3f}"
+    return f"{ssim:.2f}"
+
+
+def methods_paragraph(quality: QualityMap, study: Study) -> str:
+    """How the scores came about, for a report."""
+    survey = quality.survey
+    tips, pixels = (", ".join(f"{nm:g}" for nm in values) for values in (survey.tip_radii_nm, survey.pixels_nm))
+    frames = max(study.by_frames)
+    return (
+        f"AFM images of {frames:,} {'frame' if frames == 1 else 'frames'} were simulated without noise, with a cone of "
+        f"half-angle {survey.half_angle_deg:g}° ending in a sphere, for each tip radius ({tips} nm) and pixel size "
+        f"({pixels} nm). Each frame was enlarged {EXPAND} times by bicubic interpolation, and its local maxima, "
+        f"weighted by height, were drawn as Gaussians of σ = {SIGMA_NM:g} nm on {MAP_PIXEL_NM:.3f} nm pixels and "
+        f"multiplied by the mean image. Each LAFM map was compared with that of a {BENCHMARK_TIP_NM:g} nm tip on "
+        f"{BENCHMARK_PIXEL_NM:g} nm pixels by SSIM in {WINDOW} × {WINDOW} windows, averaged where either map exceeds "
+        f"{MASK_SHARE:.0%} of the pair's maximum. For the curves, frames were drawn at random, and Gaussian noise was "
+        "added independently to each pixel."
+    )
+
+
 def advise(quality: QualityMap, least_ssim: float = GRADES[USUAL_GRADE]) -> list[str]:
     """Sentences on the bluntest tip and the coarsest pixel that reach a score, then on each commercial tip."""
     tips, pixels = quality.survey.tip_radii_nm, quality.survey.pixels_nm
     goal = f"SSIM {least_ssim:g}"
     rows, cols = np.nonzero(quality.ssim >= least_ssim)
     if not len(rows):
-        return [f"No setting on this map reaches {goal}; the best scores {np.nanmax(quality.ssim):.2f}."]
+        return [
+            f"No setting on this map reaches {goal}; the best scores {score_text(np.nanmax(quality.ssim), least_ssim)}."
+        ]
 
     bluntest, coarsest = rows.max(), cols.max()
     its_pixel, its_tip = cols[rows == bluntest].max(), rows[cols == coarsest].max()
@@ -35,6 +67,6 @@ def advise(quality: QualityMap, least_ssim: float = GRADES[USUAL_GRADE]) -> list
             if row in rows:
                 verdict = f"reaches it on pixels as coarse as {pixels[cols[rows == row].max()]:g} nm"
             else:
-                verdict = f"falls short, at {np.floor(100 * quality.ssim[row].max()) / 100:.2f} at best"
+                verdict = f"falls short, at {score_text(quality.ssim[row].max(), least_ssim)} at best"
             sentences.append(f"{name} ({tip.radius_nm:g} nm) {verdict}.")
     return sentences

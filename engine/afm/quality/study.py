@@ -6,9 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from engine.afm.localisation import sum_enlarged
-from engine.afm.quality.bench import Bench, Images, frames_in_a_run, images_from_sums, on_one_grid, score
+from engine.afm.quality.microscope import (
+    Images,
+    VirtualMicroscope,
+    frames_in_a_run,
+    images_from_sums,
+    on_one_grid,
+    score,
+)
 from engine.afm.scanning import Tip, scan
+from engine.afm.sharpening.paper import sum_enlarged
 from engine.afm.structures import Ensemble, Specimen
 from engine.storing.cache import cached
 
@@ -45,14 +52,14 @@ def study_setting(frames: Specimen | Ensemble, tip: Tip, pixel_nm: float, *, see
 
     Fewer frames are drawn at random, up to five times over. Noise is Gaussian and independent in each pixel.
     """
-    bench = Bench(frames, tip.half_angle_deg)
+    microscope = VirtualMicroscope(frames, tip.half_angle_deg)
     setting = float(tip.radius_nm), float(pixel_nm)
-    return cached(lambda: _study(bench, *setting, seed), "quality of a setting", bench.key, setting, seed)
+    return cached(lambda: _study(microscope, *setting, seed), "quality of a setting", microscope.key, setting, seed)
 
 
-def _study(bench: Bench, tip_nm: float, pixel_nm: float, seed: int) -> Study:
-    tip, grid = bench.setting(tip_nm, pixel_nm)
-    ensemble, random = bench.ensemble, np.random.default_rng(seed)
+def _study(microscope: VirtualMicroscope, tip_nm: float, pixel_nm: float, seed: int) -> Study:
+    tip, grid = microscope.setting(tip_nm, pixel_nm)
+    ensemble, random = microscope.ensemble, np.random.default_rng(seed)
     total = len(ensemble)
 
     def images(frames: np.ndarray, noises_nm: tuple[float, ...] = ()) -> list[Images]:
@@ -67,12 +74,12 @@ def _study(bench: Bench, tip_nm: float, pixel_nm: float, seed: int) -> Study:
     clean, *noisy = images(np.arange(total), NOISES_NM)
 
     def scores(*draws: Images) -> Scores:
-        return Scores(*(fmean(score(draw, reference) for draw in draws) for reference in (bench.benchmark, clean)))
+        return Scores(*(fmean(score(draw, reference) for draw in draws) for reference in (microscope.benchmark, clean)))
 
     def draws(count: int) -> list[Images]:
         return [images(random.choice(total, count, replace=False))[0] for _ in range(min(_MOST_DRAWS, total // count))]
 
     by_noise = dict(zip((0.0, *NOISES_NM), map(scores, (clean, *noisy)), strict=True))
     by_frames = {count: scores(*draws(count)) for count in _FRAME_COUNTS if count < total} | {total: by_noise[0.0]}
-    shown, benchmark = on_one_grid(clean, bench.benchmark)
+    shown, benchmark = on_one_grid(clean, microscope.benchmark)
     return Study(tip, pixel_nm, shown, benchmark, by_frames, by_noise)

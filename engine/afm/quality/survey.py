@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from engine.afm.quality.bench import Bench, score
-from engine.afm.scanning import Tip
+from engine.afm.quality.microscope import VirtualMicroscope, score
+from engine.afm.scanning import Grid, Tip
 from engine.afm.structures import Ensemble, Specimen
-from engine.errors import InputError, require_positive
+from engine.errors import InputError
 from engine.running.parallel import fan_out
 from engine.running.progress import Progress, silent
 from engine.storing.cache import cached
@@ -38,7 +38,7 @@ class Survey:
             object.__setattr__(self, name, values)
         for radius_nm, pixel_nm in self.settings:
             Tip(radius_nm, self.half_angle_deg)
-            require_positive(pixel_nm=pixel_nm)
+            Grid((1, 1), pixel_nm)
 
     @property
     def settings(self) -> list[tuple[float, float]]:
@@ -75,18 +75,20 @@ def quality_map(
     `progress` gets the map so far as `quality`. Each score is cached, so a stopped map goes on where it was.
     """
     survey = survey or Survey()
-    bench = Bench(frames, survey.half_angle_deg)
-    return cached(lambda: _fill_in(bench, survey, executor, progress), "quality map", bench.key, survey)
+    microscope = VirtualMicroscope(frames, survey.half_angle_deg)
+    return cached(lambda: _fill_in(microscope, survey, executor, progress), "quality map", microscope.key, survey)
 
 
-def _fill_in(bench: Bench, survey: Survey, executor: Executor | None, progress: Progress) -> QualityMap:
+def _fill_in(
+    microscope: VirtualMicroscope, survey: Survey, executor: Executor | None, progress: Progress
+) -> QualityMap:
     quality, settings = QualityMap.blank(survey), survey.settings
-    progress(0.0, f"Scanning {bench.frames.name}", quality=quality)
-    for index, ssim in enumerate(fan_out(functools.partial(_score, bench), settings, executor)):
+    progress(0.0, f"Scanning {microscope.frames.name}", quality=quality)
+    for index, ssim in enumerate(fan_out(functools.partial(_score, microscope), settings, executor)):
         quality.ssim.flat[index] = ssim
         progress((index + 1) / len(settings), f"{index + 1} of {len(settings)} settings", quality=quality)
     return quality
 
 
-def _score(bench: Bench, setting: tuple[float, float]) -> float:
-    return cached(lambda: score(bench.images(*setting), bench.benchmark), "quality", bench.key, setting)
+def _score(microscope: VirtualMicroscope, setting: tuple[float, float]) -> float:
+    return cached(lambda: score(microscope.images(*setting), microscope.benchmark), "quality", microscope.key, setting)

@@ -1,4 +1,4 @@
-"""Registration: how each frame's particle is turned and shifted, and undoing that."""
+"""Registration: how each frame's particle is rotated and shifted, and undoing that."""
 
 from engine.afm.registration.consensus import register
 from engine.afm.registration.poses import Poses

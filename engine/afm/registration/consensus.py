@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from engine.afm.bounds import HIGHEST_SYMMETRY, LARGEST_SEED, require_whole
 from engine.afm.registration.matching import match, refine
 from engine.afm.registration.poses import Poses
 from engine.afm.registration.window import Window, find_window
@@ -18,17 +19,23 @@ def register(stack: Stack, *, symmetry: int = 1, seed: int = 0, progress: Progre
     """The pose of each frame's particle against their common mean, at any angle and to a fraction of a pixel.
 
     With a `symmetry` above 1 the reference has that many equal sectors about its centre, and angles lie within
-    half a sector of zero. Otherwise the reference lies where it moves the frames least.
+    half a sector of zero. Otherwise the reference lies where it moves the frames least. Left-out frames take no
+    part, and are given no rotation and no shift.
     """
-    if symmetry < 1:
-        raise InputError(f"symmetry must be 1 or more, got {symmetry}.")
+    require_whole("symmetry", symmetry, 1, HIGHEST_SYMMETRY)
+    require_whole("seed", seed, 0, LARGEST_SEED)
     order = content_order(stack, seed)
     progress(0.0, "Finding the particles")
     window = find_window(stack, order)
     progress(0.2, "Building a reference")
     reference = consensus(window, order, symmetry)
     progress(0.5, "Registering the frames")
-    poses = match(window, np.arange(len(stack)), reference[None], reach=2).poses
+    used = np.sort(order)
+    poses = match(window, used, reference[None], shift_rings=2).poses
+    return Poses.identity(len(stack)).replaced(used, _least_moved(poses, symmetry))
+
+
+def _least_moved(poses: Poses, symmetry: int) -> Poses:
     if symmetry == 1:
         return poses.after(poses.settled())
     sector = 360 / symmetry
@@ -38,16 +45,17 @@ def register(stack: Stack, *, symmetry: int = 1, seed: int = 0, progress: Progre
 
 
 def content_order(stack: Stack, seed: int = 0) -> np.ndarray:
-    """A random order of the frames that depends on what they show, not on where they are in the stack."""
-    bits = stack.heights.reshape(len(stack), -1).view(np.uint32)
+    """A random order of the usable frames that depends on what they show, not on where they are in the stack."""
+    used, heights = np.flatnonzero(stack.usable), stack.without_left_out().heights
+    bits = heights.reshape(len(used), -1).view(np.uint32)
     multipliers = np.random.default_rng(seed).integers(2**31, size=bits.shape[1], dtype=np.uint32) * 2 + 1
     hashes = np.einsum("ij,j->i", bits, multipliers)
-    lowest, highest = stack.heights.min(axis=(1, 2)), stack.heights.max(axis=(1, 2))
-    if len(broken := np.flatnonzero(~np.isfinite(highest - lowest))):
+    lowest, highest = heights.min(axis=(1, 2)), heights.max(axis=(1, 2))
+    if len(broken := used[~np.isfinite(highest - lowest)]):
         raise InputError(
             f"Frame {broken[0]} holds heights that are NaN or infinite ({len(broken):,} of {len(stack):,} frames do)."
         )
-    return np.lexsort((highest, hashes))
+    return used[np.lexsort((highest, hashes))]
 
 
 def consensus(window: Window, frames: np.ndarray, symmetry: int = 1) -> np.ndarray:
@@ -76,5 +84,5 @@ def _symmetrised(window: Window, image: np.ndarray, symmetry: int) -> np.ndarray
     axis = complex(*onto_itself.shift_nm[0]) / (1 - np.exp(1j * np.radians(onto_itself.angle_deg[0])))
     if not abs(axis) < window.radius_nm / 3:
         axis = 0j
-    sectors = Poses(np.arange(symmetry) * 360 / symmetry, np.tile([axis.real, axis.imag], (symmetry, 1)))
+    sectors = Poses.rotations(symmetry).shifted(np.array([axis.real, axis.imag]))
     return window.moved(image, sectors.inverse()).mean(axis=0)

@@ -1,13 +1,13 @@
-"""The paper's registration: pystackreg's rigid-body search, which finds only turns of a few tens of degrees."""
+"""The paper's registration: pystackreg's rigid-body search, which finds only rotations of a few tens of degrees."""
 
 import numpy as np
 
-from engine.afm.registration.poses import Poses, turned
+from engine.afm.registration.poses import Poses, rotated
 from engine.afm.stack import Stack
 
 
 def register_locally(stack: Stack, frames: np.ndarray, reference: int) -> Poses:
-    """The poses of `frames` against the frame at index `reference`, searching from no turn and no shift."""
+    """The poses of `frames` against the frame at index `reference`, searching from no rotation and no shift."""
     from pystackreg import StackReg
 
     search, target = StackReg(StackReg.RIGID_BODY), stack.heights[reference]
@@ -16,4 +16,4 @@ def register_locally(stack: Stack, frames: np.ndarray, reference: int) -> Poses:
     matrices[~np.isfinite(matrices).all(axis=(1, 2))] = np.eye(3)
     angle_deg = np.degrees(np.arctan2(matrices[:, 1, 0], matrices[:, 0, 0]))
     centre = (np.array(target.shape[::-1]) - 1) / 2
-    return Poses(angle_deg, (turned(centre, angle_deg) + matrices[:, :2, 2] - centre) * stack.pixel_nm)
+    return Poses(angle_deg, (rotated(centre, angle_deg) + matrices[:, :2, 2] - centre) * stack.pixel_nm)

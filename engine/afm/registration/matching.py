@@ -1,11 +1,10 @@
 """Matching frames to references: a search of all angles, then Gauss-Newton steps to a fraction of a pixel."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from engine.afm import gpu
+from engine.afm import offload
 from engine.afm.registration.poses import Poses
 from engine.afm.registration.window import Window
 
@@ -24,13 +23,13 @@ class Matches:
 
 
 def match(
-    window: Window, frames: np.ndarray, references: np.ndarray, *, around: Poses | None = None, reach: int = 1
+    window: Window, frames: np.ndarray, references: np.ndarray, *, around: Poses | None = None, shift_rings: int = 1
 ) -> Matches:
     """Find which of the `references` (images on the window) each frame shows, at whatever angle.
 
-    Shifts are searched for `reach` steps around the window's centres, or around the poses in `around`.
+    Shifts are searched on `shift_rings` rings of a hexagon about the window's centres, or the poses in `around`.
     """
-    trials = _trial_poses(window, reach)
+    trials = Poses.rotations(ANGLES, shift_rings, window.radius_nm / 10)
     bank = np.concatenate([_level(window.moved(reference, trials)) for reference in references])
     origins = window.centres.take(frames) if around is None else around
     parts = []
@@ -74,12 +73,12 @@ def refine(
 
 
 def _lever_nm(window: Window) -> float:
-    """Turns are measured as arcs at this radius, so that they compare with shifts."""
+    """Rotations are measured as arcs at this radius, so that they compare with shifts."""
     return window.radius_nm / 2
 
 
 def _slopes(window: Window, reference: np.ndarray) -> np.ndarray:
-    """How the reference changes per nm of turn, of shift along x and of shift along y."""
+    """How the reference changes per nm of rotation, of shift along x and of shift along y."""
     half = window.stack.pixel_nm / 2
     nudges = np.concatenate([np.eye(3), -np.eye(3)]) * half
     moved = window.moved(reference, Poses(np.degrees(nudges[:, 0] / _lever_nm(window)), nudges[:, 1:]))
@@ -88,13 +87,6 @@ def _slopes(window: Window, reference: np.ndarray) -> np.ndarray:
 
 def _level(images: np.ndarray) -> np.ndarray:
     return images - images.mean(axis=-1, keepdims=True)
-
-
-def _trial_poses(window: Window, reach: int) -> Poses:
-    """Every angle at each shift of a hexagonal patch; the angle changes fastest."""
-    a, b = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
-    shifts = np.column_stack([a + b / 2, b * np.sqrt(0.75)])[np.abs(a + b) <= reach] * window.radius_nm / 10
-    return Poses(np.tile(np.arange(ANGLES) * 360 / ANGLES, len(shifts)), shifts.repeat(ANGLES, axis=0))
 
 
 def _match_some(
@@ -126,18 +118,20 @@ def _match_some(
 def _distances(images: np.ndarray, bank: np.ndarray) -> np.ndarray:
     """Squared distances (image, template), less each image's own square."""
     templates, products = -2 * bank.T, None
-    if gpu.worth_trying(images):
-        products = gpu.attempt(lambda device: _products_on(device, images, templates))
+    if offload.worth_trying(images):
+        products = offload.attempt(lambda: _products_on_gpu(images, templates))
     if products is None:
         products = images @ templates
     products += np.einsum("ij,ij->i", bank, bank)
     return products
 
 
-def _products_on(device: Any, images: np.ndarray, templates: np.ndarray) -> np.ndarray:
+def _products_on_gpu(images: np.ndarray, templates: np.ndarray) -> np.ndarray:
     """The search's one large matrix product on the GPU, with its first and last rows checked."""
-    products = gpu.on_host(device.to_device(images) @ device.to_device(templates))
+    from engine.afm.offload.runtime import to_device
+
+    products = offload.on_host(to_device(images) @ to_device(templates))
     expected = images[[0, -1]] @ templates
     if not np.abs(products[[0, -1]] - expected).max() <= 1e-3 * np.abs(expected).max():
-        raise gpu.GpuError("its search of angles differs from the CPU's")
+        raise offload.GpuError("its search of angles differs from the CPU's")
     return products

@@ -1,4 +1,4 @@
-"""Reading frames at turned and shifted positions, and smoothing or shrinking them."""
+"""Reading frames at rotated and shifted positions, and smoothing or shrinking them."""
 
 from dataclasses import replace
 
@@ -23,11 +23,11 @@ def apply_poses(stack: Stack, poses: Poses, *, fill_nm: float | None = None) -> 
 
 
 def registered_mean(stack: Stack, poses: Poses, frames: np.ndarray | None = None) -> Stack:
-    """The mean of all frames, or those at the indices `frames`, on the reference. `poses` covers the whole stack."""
-    chosen = np.arange(len(stack)) if frames is None else frames
+    """The mean of the usable frames, or those at the indices `frames`, on the reference. `poses` covers all frames."""
+    chosen = np.flatnonzero(stack.usable) if frames is None else frames
     shape = stack.heights.shape[1:]
     mean = mean_at(stack, chosen, poses.take(chosen), grid_points(shape, stack.pixel_nm))
-    return Stack(mean.reshape(shape), stack.pixel_nm, source=stack.source)
+    return stack.as_image(mean.reshape(shape))
 
 
 def mean_at(stack: Stack, frames: np.ndarray, poses: Poses, points_nm: np.ndarray) -> np.ndarray:

@@ -68,10 +68,10 @@ def find_window(stack: Stack, typical: np.ndarray) -> Window:
     half_width = (min(frames.shape[1:]) + max(frames.shape[1:])) / 4 * survey.pixel_nm
     radius = min(_extent_nm(centred.mean(axis=0) - background, points, survey.pixel_nm), half_width)
     working = coarsened(stack, 2 * radius / WIDEST)
-    reach = max(radius / working.pixel_nm, 2.0)
-    side = 2 * int(reach) + 5
+    radius_pixels = max(radius / working.pixel_nm, 2.0)
+    side = 2 * int(radius_pixels) + 5
     square = grid_points((side, side), 1.0)
-    disc = square[np.hypot(*square.T) <= reach]
+    disc = square[np.hypot(*square.T) <= radius_pixels]
     nearest = ((disc**2).sum(axis=1) - 2 * square @ disc.T).argmin(axis=1).reshape(side, side)
     return Window(working, centres, disc * working.pixel_nm, background, nearest)
 

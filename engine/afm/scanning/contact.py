@@ -19,14 +19,14 @@ def cone_of(tip: Tip) -> Cone:
 
 
 @register_jitable(forceinline=True)
-def contact(dx: Vector, dy: Vector, reach: Vector, cone: Cone) -> tuple[Vector, Vector]:
+def contact(dx: Vector, dy: Vector, radius: Vector, cone: Cone) -> tuple[Vector, Vector]:
     """How far the centre of the tip's sphere rests above an atom's centre, and the `run` of that surface.
 
-    The tip is (dx, dy) from the atom, and `reach` is the sum of their radii. The surface is concave, and its
+    The tip is (dx, dy) from the atom, and `radius` is the sum of their radii. The surface is concave, and its
     gradient is -(dx, dy) / run. Takes numbers or lanes.
     """
     gap_squared = dx * dx + dy * dy
-    by_sphere, by_cone = reach * reach - gap_squared, gap_squared * cone[1]
+    by_sphere, by_cone = radius * radius - gap_squared, gap_squared * cone[1]
     on_sphere = by_sphere > by_cone
     run = math.sqrt(where(on_sphere, by_sphere, by_cone))
-    return where(on_sphere, run, reach * cone[0] - run * cone[2]), run
+    return where(on_sphere, run, radius * cone[0] - run * cone[2]), run

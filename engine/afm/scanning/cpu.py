@@ -1,12 +1,13 @@
 """The scan on a CPU: quarter the image again and again, dropping the atoms that cannot show in each part.
 
-First go the atoms so deep under a neighbour that the tip cannot reach them at any pixel. For the rest, an atom's
+First go the atoms so deep under a neighbour that the tip cannot touch them at any pixel. For the rest, an atom's
 contact surface is concave. So over a rectangle it lies under its own tangent plane and over the plane through its
 corners, and an atom whose tangent plane is under another atom's corner plane is hidden there. Only hidden atoms are
 dropped, so the result is that of trying every atom at every pixel.
 
-The lists of atoms lie one after another in `lists`, whose rows are x, y, z less the tip's radius, reach, and two of
-working space. Each list ends in a lane-full of atoms far underground, so that no loop needs a special last step.
+The lists of atoms lie one after another in `lists`, whose rows are x, y, z less the tip's radius, the sum of the radii,
+and two of working space. Each list ends in a SIMD vector of atoms far underground, so that no loop needs a special last
+step.
 """
 
 import math
@@ -59,7 +60,7 @@ def scan_region(
     block: int,
     lists: np.ndarray,
     pending: np.ndarray,
-    summits: np.ndarray,
+    highest: np.ndarray,
     heights: np.ndarray,
 ) -> bool:
     """Fill the part of `heights` that starts at (top, left); False if a position or radius is unusable.
@@ -75,14 +76,14 @@ def scan_region(
             for col in range(0, cols, TILE):
                 at = corner + min(row, rows - TILE_ROWS) * stride + min(col, cols - TILE)
                 store_tile(heights, at, stride, spread(0))
-        for column in range(0, summits.size if len(radii) > _WORTH_THINNING else 0, WIDTH):
-            store(summits, column, spread(_UNDERGROUND))
+        for column in range(0, highest.size if len(radii) > _WORTH_THINNING else 0, WIDTH):
+            store(highest, column, spread(_UNDERGROUND))
         for start in range(0, len(radii), block):
             count = _gather(positions, frame, radii, start, min(start + block, len(radii)), terms, lists)
             if count < 0:
                 return False
             if count > _WORTH_THINNING:
-                count = _drop_buried(lists, count, summits, cone)
+                count = _drop_buried(lists, count, highest, cone)
             waiting = _push(pending, 0, (0, rows, 0, cols), 0, count)
             while waiting:
                 waiting -= 1
@@ -156,11 +157,11 @@ def _gather(
 
 
 @register_jitable(forceinline=True)
-def _drop_buried(lists: np.ndarray, count: int, summits: np.ndarray, cone: Cone) -> int:
+def _drop_buried(lists: np.ndarray, count: int, highest: np.ndarray, cone: Cone) -> int:
     """Drop from the first list each atom that the highest of its column hides everywhere; returns the number left.
 
-    That summit holds an atom of the lower one's size, `depth` above it. If that one's footprint covers the lower one's,
-    it does so at every height of the tip. Columns far apart share a row of `summits`, which only drops fewer.
+    The highest holds an atom of the lower one's size, `depth` above it. If that one's footprint covers the lower
+    one's, it does so at every height of the tip. Columns far apart share a row of `highest`, which only drops fewer.
     """
     columns = 4 * lists.shape[1]
     for step in range(0, count, WIDTH):
@@ -168,14 +169,14 @@ def _drop_buried(lists: np.ndarray, count: int, summits: np.ndarray, cone: Cone)
         store(lists, columns + step, _column(y) * COLUMNS + _column(x))
     for atom in range(np.uintp(count)):
         column = np.uintp(np.intp(lists[4, atom]))
-        if lists[2, atom] > summits[column, 2]:
+        if lists[2, atom] > highest[column, 2]:
             for field in range(4):
-                summits[column, field] = lists[field, atom]
+                highest[column, field] = lists[field, atom]
     end = 0
     for step in range(0, count, WIDTH):
-        atoms, summit = _atoms(lists, step), load_rows(summits, load(lists, columns + step))
-        dx, dy, wider = atoms[0] - summit[0], atoms[1] - summit[1], atoms[3] - summit[3]
-        depth = summit[2] - atoms[2] - max(wider, wider * cone[0])
+        atoms, top = _atoms(lists, step), load_rows(highest, load(lists, columns + step))
+        dx, dy, wider = atoms[0] - top[0], atoms[1] - top[1], atoms[3] - top[3]
+        depth = top[2] - atoms[2] - max(wider, wider * cone[0])
         spare = _footprint(atoms[2] + depth, atoms[3], cone) - _footprint(atoms[2], atoms[3], cone)
         end = _append(lists, end, atoms, (depth < _MARGIN) | (dx * dx + dy * dy > spare * spare))
     _close(lists, end)
@@ -183,10 +184,10 @@ def _drop_buried(lists: np.ndarray, count: int, summits: np.ndarray, cone: Cone)
 
 
 @register_jitable(forceinline=True)
-def _footprint(z: Vector, reach: Vector, cone: Cone) -> Vector:
+def _footprint(z: Vector, radius: Vector, cone: Cone) -> Vector:
     """How far sideways an atom lifts the tip off the support: `Tip.reach_nm` on lanes."""
-    on_sphere = max(min(z, reach * (-1 / cone[0])), 0 - reach)
-    return math.sqrt((reach - on_sphere) * (reach + on_sphere)) + max(z - on_sphere, 0) * math.sqrt(cone[1])
+    on_sphere = max(min(z, radius * (-1 / cone[0])), 0 - radius)
+    return math.sqrt((radius - on_sphere) * (radius + on_sphere)) + max(z - on_sphere, 0) * math.sqrt(cone[1])
 
 
 @register_jitable(forceinline=True)
@@ -207,7 +208,7 @@ def _keep_visible(
     half_x, half_y = east - centre_x, north - centre_y
 
     # Each lane keeps the atom that is highest at the centre, of those that it sees.
-    x, y, z, reach = _atoms(lists, at)
+    x, y, z, radius = _atoms(lists, at)
     best = spread(_UNDERGROUND)
     for step in range(0, count, WIDTH):
         atoms = _atoms(lists, at + step)
@@ -217,11 +218,11 @@ def _keep_visible(
         store(lists, 5 * row + step, run)
         better = height > best
         x, y, z = where(better, atoms[0], x), where(better, atoms[1], y), where(better, atoms[2], z)
-        reach, best = where(better, atoms[3], reach), where(better, height, best)
+        radius, best = where(better, atoms[3], radius), where(better, height, best)
 
     # The surface is over the support, and over the highest of those atoms' corner planes.
-    sw, se = contact(west - x, south - y, reach, cone)[0], contact(east - x, south - y, reach, cone)[0]
-    nw, ne = contact(west - x, north - y, reach, cone)[0], contact(east - x, north - y, reach, cone)[0]
+    sw, se = contact(west - x, south - y, radius, cone)[0], contact(east - x, south - y, radius, cone)[0]
+    nw, ne = contact(west - x, north - y, radius, cone)[0], contact(east - x, north - y, radius, cone)[0]
     levels = z + min(sw + ne, se + nw) * 0.5
     level = spread(largest(levels))
     rise_x = spread(first(packed((se + ne - sw - nw) * 0.25, levels >= level)))
@@ -265,8 +266,8 @@ def _paint(
             x, start = load_tile(xs, col, 0), corner + row * stride + col
             lower, upper = load_tile(heights, start, stride), load_tile(heights, start + rise * stride, stride)
             for atom in range(np.uintp(at), np.uintp(at + count)):
-                dx, y, z, reach = x - lists[0, atom], lists[1, atom], lists[2, atom], spread(lists[3, atom])
-                lower = max(lower, z + contact(dx, lower_y - y, reach, cone)[0])
-                upper = max(upper, z + contact(dx, upper_y - y, reach, cone)[0])
+                dx, y, z, radius = x - lists[0, atom], lists[1, atom], lists[2, atom], spread(lists[3, atom])
+                lower = max(lower, z + contact(dx, lower_y - y, radius, cone)[0])
+                upper = max(upper, z + contact(dx, upper_y - y, radius, cone)[0])
             store_tile(heights, start, stride, lower)
             store_tile(heights, start + rise * stride, stride, upper)

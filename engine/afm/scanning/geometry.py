@@ -6,7 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine import limits
+from engine.afm.bounds import LENGTHS_NM, require_within
 from engine.errors import InputError, require_positive
+
+TIP_RADII_NM = (LENGTHS_NM[0], 1000)
+HALF_ANGLES_DEG = (0.1, 89.9)  # nearer to a needle or a plane, the slope of the cone is lost in single precision
 
 
 @dataclass(frozen=True)
@@ -17,10 +21,9 @@ class Tip:
     half_angle_deg: float = 18.0
 
     def __post_init__(self) -> None:
-        if not 0 <= self.radius_nm <= 1000:
-            raise InputError(f"The tip radius must be from 0 to 1,000 nm, got {self.radius_nm}.")
-        if not 0 < self.half_angle_deg < 90:
-            raise InputError(f"The tip's half-angle must be between 0 and 90 degrees, got {self.half_angle_deg}.")
+        if self.radius_nm != 0:
+            require_within("The tip radius, unless it is 0,", self.radius_nm, *TIP_RADII_NM, "nm")
+        require_within("The tip's half-angle", self.half_angle_deg, *HALF_ANGLES_DEG, "degrees")
 
     def profile(self, distance_nm: np.ndarray | float) -> np.ndarray:
         """Height of the tip's surface above its apex, at a lateral distance from its axis."""
@@ -49,9 +52,9 @@ class Grid:
     pixel_nm: float
 
     def __post_init__(self) -> None:
-        if np.shape(self.shape) != (2,) or not all(1 <= side < math.inf and side == int(side) for side in self.shape):
+        if np.shape(self.shape) != (2,) or not all(1 <= side < 2**31 and side == int(side) for side in self.shape):
             raise InputError(f"shape must be two whole numbers of pixels, (rows, columns), got {self.shape}.")
-        require_positive(pixel_nm=self.pixel_nm)
+        require_within("pixel_nm", self.pixel_nm, *LENGTHS_NM, "nm")
         object.__setattr__(self, "shape", (int(self.shape[0]), int(self.shape[1])))
         object.__setattr__(self, "pixel_nm", float(self.pixel_nm))
         limits.FRAME_PIXELS.check(self.shape[0] * self.shape[1])
@@ -59,7 +62,9 @@ class Grid:
     @classmethod
     def covering(cls, width_nm: float, pixel_nm: float) -> "Grid":
         """The smallest square grid that is at least `width_nm` wide."""
-        require_positive(width_nm=width_nm, pixel_nm=pixel_nm)
+        require_positive(width_nm=width_nm)
+        require_within("pixel_nm", pixel_nm, *LENGTHS_NM, "nm")
+        require_within("The image's width", width_nm, 0, 2**16 * LENGTHS_NM[1], "nm")
         side = max(1, math.ceil(width_nm / pixel_nm - 1e-9))
         return cls((side, side), pixel_nm)
 

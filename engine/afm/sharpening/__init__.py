@@ -1,4 +1,4 @@
-"""From a measured stack to its LAFM map: registration, symmetry, noise-aware peaks and the resolution."""
+"""Localisation AFM: a finder gives each frame's peaks, their poses move them, and `rendering` makes the map."""
 
 import lazy_loader
 

@@ -1,7 +1,10 @@
 from .maps import Sharpened as Sharpened
 from .maps import sharpen as sharpen
+from .paper import lafm as lafm
 from .profiles import line_profile as line_profile
 from .resolution import Resolution as Resolution
 from .resolution import measure_resolution as measure_resolution
+from .settings import AS_PUBLISHED as AS_PUBLISHED
+from .settings import EXPAND as EXPAND
+from .settings import SIGMA_NM as SIGMA_NM
 from .settings import SharpenSettings as SharpenSettings
-from .summits import find_summits as find_summits

@@ -35,7 +35,7 @@ def sharpen_file(
         write_stack(result.mean, mean_path)
     if curve_path:
         write_curve(resolution, curve_path)
-    counts = {"frames": len(result.stack), "peaks": len(result.peaks)}
+    counts = {"frames": result.frames_used, "peaks": len(result.peaks)}
     return {**counts, "resolution": str(resolution), "notes": result.notes, "assumed": movie.assumed}
 
 

@@ -1,15 +1,19 @@
 """A stack's mean image and LAFM map, from frames at any angle."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from engine.afm.localisation import Peaks, expanded, find_peaks, lafm_from_peaks
-from engine.afm.localisation.peaks import checked_expand, unusable_heights
+from engine.afm.left_out import left_out_notes
 from engine.afm.registration import Poses, register, registered_mean
-from engine.afm.registration.poses import turned
-from engine.afm.sharpening.settings import SharpenSettings
-from engine.afm.sharpening.summits import find_summits
+from engine.afm.registration.poses import rotated
+from engine.afm.sharpening import paper
+from engine.afm.sharpening.noise_aware_finder import find_peaks_above_noise
+from engine.afm.sharpening.paper_finder import find_peaks
+from engine.afm.sharpening.peaks import Peaks, unusable_heights
+from engine.afm.sharpening.rendering import expanded, lafm_from_peaks
+from engine.afm.sharpening.settings import SharpenSettings, checked_expand
 from engine.afm.stack import Stack
 from engine.errors import InputError
 from engine.running.progress import Progress, part, silent
@@ -25,8 +29,8 @@ class Sharpened:
     ----------
     mean, lafm : Stack
         One frame each. The mean image has the stack's pixels, and the map finer ones.
-    stack, poses, peaks
-        The frames that were used, the pose of each, and their peaks where they were measured.
+    stack, poses
+        All the frames, left out or not, and the pose of each.
     notes : tuple of str
         What the user should know about how the result came about.
     """
@@ -35,9 +39,18 @@ class Sharpened:
     lafm: Stack
     stack: Stack
     poses: Poses
-    peaks: Peaks
     settings: SharpenSettings
     notes: tuple[str, ...]
+    _listed: Peaks | None = None  # a map whose peaks were only summed lists them if asked
+
+    @cached_property
+    def peaks(self) -> Peaks:
+        """Each frame's peaks, where they were measured. A left-out frame has none."""
+        return peaks_of(self.stack, self.settings) if self._listed is None else self._listed
+
+    @property
+    def frames_used(self) -> int:
+        return int(self.stack.usable.sum())
 
 
 def sharpen(
@@ -50,33 +63,45 @@ def sharpen(
         poses = poses_of(stack, settings, part(progress, 0.0, 0.8))
     progress(0.8, "Finding peaks")
     stack, notes = _near_zero(stack)
-    if settings.chosen_finder == "paper":
-        peaks = find_peaks(stack, expand=settings.expand)
+    notes += left_out_notes(stack)
+    mean = mean_of(stack, poses)
+    if settings.finder == "paper" and settings.symmetry == 1 and not poses.any():
+        peaks, lafm = None, paper.lafm(stack, expand=settings.expand, sigma_nm=settings.sigma_nm)
     else:
-        peaks = find_summits(stack, threshold=settings.threshold)
-    mean, placed = mean_of(stack, poses), on_reference(peaks, poses)
-    if settings.symmetry > 1:
-        mean, placed = _symmetrised(mean, placed, settings)
-    lafm = lafm_from_peaks(placed, expanded(mean, settings.expand), sigma_nm=settings.sigma_nm)
+        peaks = peaks_of(stack, settings)
+        placed = on_reference(peaks, poses)
+        if settings.symmetry > 1:
+            mean, placed = _symmetrised(mean, placed, settings)
+        lafm = lafm_from_peaks(placed, expanded(mean, settings.expand), sigma_nm=settings.sigma_nm)
     if not lafm.heights.any():
         notes += ("No peak stands above zero and above the noise, so the map is empty.",)
-    record = {**asdict(settings), "finder": settings.chosen_finder, "frames": len(stack), "notes": list(notes)}
-    mean, lafm = (replace(image, source=stack.source, settings=record) for image in (mean, lafm))
-    return Sharpened(mean, lafm, stack, poses, peaks, settings, notes)
+    record = {**asdict(settings), "frames": int(stack.usable.sum()), "notes": list(notes)}
+    mean, lafm = (replace(stack.as_image(image.heights, image.pixel_nm), settings=record) for image in (mean, lafm))
+    return Sharpened(mean, lafm, stack, poses, settings, notes, peaks)
 
 
 def poses_of(stack: Stack, settings: SharpenSettings, progress: Progress = silent) -> Poses:
     """Each frame's pose. It depends only on `aligned`, `symmetry` and `seed`."""
-    if settings.aligned or len(stack) == 1 == settings.symmetry:
+    if settings.aligned or stack.usable.sum() == 1 == settings.symmetry:
         return Poses.identity(len(stack))
     if min(stack.heights.shape[1:]) < SMALLEST_SIDE:
         raise InputError(f"frames under {SMALLEST_SIDE} pixels a side are too small to register.")
     return register(stack, symmetry=settings.symmetry, seed=settings.seed, progress=progress)
 
 
+def peaks_of(stack: Stack, settings: SharpenSettings) -> Peaks:
+    """The peaks of the frames that are not left out, by the finder that the settings name."""
+    used = stack.without_left_out()
+    if settings.finder == "paper":
+        peaks = find_peaks(used, expand=settings.expand)
+    else:
+        peaks = find_peaks_above_noise(used, threshold=settings.threshold)
+    return peaks if used is stack else replace(peaks, frame=np.flatnonzero(stack.usable)[peaks.frame])
+
+
 def mean_of(stack: Stack, poses: Poses) -> Stack:
     """The registered mean. Frames that need no moving are not interpolated."""
-    return registered_mean(stack, poses) if poses.angle_deg.any() or poses.shift_nm.any() else stack.mean()
+    return registered_mean(stack, poses) if poses.any() else stack.mean()
 
 
 def on_reference(peaks: Peaks, poses: Poses) -> Peaks:
@@ -85,7 +110,8 @@ def on_reference(peaks: Peaks, poses: Poses) -> Peaks:
 
 def _near_zero(stack: Stack) -> tuple[Stack, tuple[str, ...]]:
     """LAFM weights peaks by height, so a stack that lies wholly under zero, or far above it, is brought to zero."""
-    low, high = float(stack.heights.min()), float(stack.heights.max())
+    heights = stack.without_left_out().heights
+    low, high = float(heights.min()), float(heights.max())
     if not np.isfinite(high - low):
         raise unusable_heights()
     if low == high or (high > 0 and low <= high - low):
@@ -99,10 +125,10 @@ def _symmetrised(mean: Stack, peaks: Peaks, settings: SharpenSettings) -> tuple[
     """Copies in every sector. Registration centres the axis; in an aligned stack it has to be found."""
     count, peaks = settings.symmetry, _pooled(peaks, mean.pixel_nm / settings.expand)
     axis = poses_of(mean, replace(settings, aligned=False)).shift_nm if settings.aligned else np.zeros((1, 2))
-    angle_deg = np.arange(count) * 360 / count
-    sectors = Poses(angle_deg, axis - turned(axis, angle_deg))
+    angle_deg = Poses.rotations(count).angle_deg
+    sectors = Poses(angle_deg, axis - rotated(axis, angle_deg))
     xy_nm = np.concatenate([sectors.to_reference(peaks.xy_nm, np.array([sector])) for sector in range(count)])
-    copies = replace(mean, heights=mean.heights.repeat(count, axis=0))
+    copies = Stack(mean.heights.repeat(count, axis=0), mean.pixel_nm)
     return registered_mean(copies, sectors), Peaks(np.tile(peaks.frame, count), xy_nm, np.tile(peaks.height_nm, count))
 
 

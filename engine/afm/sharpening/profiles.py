@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.afm.registration import Poses
-from engine.afm.registration.poses import turned
+from engine.afm.registration.poses import rotated
 from engine.afm.registration.resampling import sample
 from engine.afm.sharpening.maps import Sharpened
 from engine.afm.stack import Stack
@@ -25,7 +25,7 @@ def line_profile(image: Stack, angle_deg: float, offset_nm: float = 0.0, *, step
     step_nm = step_nm or image.pixel_nm
     steps = int(math.hypot(*image.heights.shape[1:]) * image.pixel_nm / 2 / step_nm)
     distance_nm = np.arange(-steps, steps + 1) * step_nm
-    xy_nm = turned(np.column_stack([distance_nm, np.full(len(distance_nm), offset_nm)]), angle_deg)
+    xy_nm = rotated(np.column_stack([distance_nm, np.full(len(distance_nm), offset_nm)]), angle_deg)
     inside = (np.abs(xy_nm) < np.array(image.heights.shape[:0:-1]) * image.pixel_nm * 0.4999).all(axis=1)
     heights = sample(image, np.zeros(1, np.int64), Poses.identity(1), xy_nm, np.nan)[0]
     return Profile(distance_nm[inside], xy_nm[inside], heights[inside])

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import fft
 
-from engine.afm.localisation import expanded, lafm_from_peaks
 from engine.afm.registration import Poses, apply_poses
-from engine.afm.registration.poses import turned
+from engine.afm.registration.poses import rotated
 from engine.afm.registration.resampling import coarsened, grid_points
 from engine.afm.sharpening.maps import Sharpened, mean_of, on_reference, poses_of
 from engine.afm.sharpening.profiles import top_of
+from engine.afm.sharpening.rendering import expanded, lafm_from_peaks
 from engine.afm.stack import Stack
 from engine.running.progress import Progress, part, silent
 
@@ -47,10 +47,12 @@ class Resolution:
 def measure_resolution(result: Sharpened, progress: Progress = silent) -> Resolution:
     """Register each half of the frames by itself, map its peaks without blur or symmetry copies, and correlate."""
     stack, settings = result.stack, result.settings
-    if len(stack) < FEWEST_FRAMES:
+    used = np.flatnonzero(stack.usable)
+    if len(used) < FEWEST_FRAMES:
         return Resolution(None, f"it takes at least {FEWEST_FRAMES} frames to measure")
     # In runs, because one frame of a movie is not independent of the next.
-    side = np.arange(len(stack)) * _RUNS // len(stack) % 2
+    side = np.full(len(stack), -1)
+    side[used] = np.arange(len(used)) * _RUNS // len(used) % 2
     members = [np.flatnonzero(side == half) for half in (0, 1)]
     poses, means = Poses.identity(len(stack)), []
     for half, frames in enumerate(members):
@@ -111,7 +113,8 @@ def _faded(image: np.ndarray) -> np.ndarray:
 
 def _share_one_grid(result: Sharpened) -> bool:
     """Whether the map's top falls on the same part of a pixel in most frames. Peaks lean towards whole pixels."""
-    top_nm = turned(top_of(result.lafm), result.poses.angle_deg) + result.poses.shift_nm
+    poses = result.poses.take(result.stack.usable)
+    top_nm = rotated(top_of(result.lafm), poses.angle_deg) + poses.shift_nm
     in_step = np.abs(np.exp(2j * np.pi * top_nm / result.stack.pixel_nm).mean(axis=0)).max()
     return bool(in_step > _IN_STEP)
 
@@ -127,16 +130,16 @@ def _shows(stack: Stack, frames: np.ndarray, image: Stack, *, searching: bool) -
         pixel_nm = max(stack.heights.shape[1:]) * stack.pixel_nm / _TRIAL_SIDE
         upright, inverted = _best_matches(coarsened(chosen, pixel_nm), coarsened(image, pixel_nm))
     else:
-        upright = (stack.heights.reshape(len(stack), -1) @ (image.heights - image.heights.mean()).ravel())[frames]
+        upright = stack.heights[frames].reshape(len(frames), -1) @ (image.heights - image.heights.mean()).ravel()
         inverted = -upright
     advantage = (upright - inverted).astype(float)
     return bool(advantage.sum() > max(_SIGNIFICANT * np.linalg.norm(advantage), _LEAST_ADVANTAGE * inverted.sum()))
 
 
 def _best_matches(stack: Stack, image: Stack) -> tuple[np.ndarray, np.ndarray]:
-    """Each frame's highest covariance with the image, over all turns and shifts; and the same for it inverted."""
-    turns = Poses(np.arange(_TRIAL_ANGLES) * 360 / _TRIAL_ANGLES, np.zeros((_TRIAL_ANGLES, 2)))
-    copies = apply_poses(Stack(image.heights.repeat(_TRIAL_ANGLES, axis=0), image.pixel_nm), turns).heights
+    """Each frame's highest covariance with the image, over all rotations and shifts; and the same for it inverted."""
+    trials = Poses.rotations(_TRIAL_ANGLES)
+    copies = apply_poses(Stack(image.heights.repeat(_TRIAL_ANGLES, axis=0), image.pixel_nm), trials).heights
     templates = fft.rfft2(np.array([_faded(copy) for copy in copies], np.float32)).conj()
     covariance = fft.irfft2(fft.rfft2(stack.heights)[:, None] * templates, stack.heights.shape[1:])
     return covariance.max(axis=(1, 2, 3)), -covariance.min(axis=(1, 2, 3))

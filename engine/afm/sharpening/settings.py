@@ -1,14 +1,18 @@
 """The choices behind a map, with their defaults."""
 
-import math
 from dataclasses import dataclass
 
-from engine.afm.localisation import EXPAND, SIGMA_NM
-from engine.afm.sharpening.summits import THRESHOLD
+from engine import limits
+from engine.afm.bounds import HIGHEST_SYMMETRY, LARGEST_SEED, LENGTHS_NM, require_whole, require_within
 from engine.errors import InputError
 
-FINDERS = ("auto", "noise-aware", "paper")
-HIGHEST_SYMMETRY = 60
+FINDERS = ("noise-aware", "paper")
+THRESHOLD = 3.5  # times the noise; Gaussian noise passes it in one pixel of 4,000
+EXPAND = 3
+SIGMA_NM = 0.3
+
+HIGHEST_THRESHOLD = 1000
+LARGEST_EXPAND = 16
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,8 @@ class SharpenSettings:
     symmetry : int
         The particle has this many equal sectors, which are averaged.
     finder : str
-        "auto" is "noise-aware" if the frames are registered, and "paper" if they are aligned already.
+        "noise-aware" takes the maxima that stand above the noise. "paper" takes every maximum of the enlarged frames,
+        which keeps a little more detail in frames without noise.
     threshold : float
         For the noise-aware finder: how many times the noise a peak stands above its frame's median.
     expand, sigma_nm
@@ -31,21 +36,27 @@ class SharpenSettings:
 
     aligned: bool = False
     symmetry: int = 1
-    finder: str = "auto"
+    finder: str = FINDERS[0]
     threshold: float = THRESHOLD
     expand: int = EXPAND
     sigma_nm: float = SIGMA_NM
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.symmetry not in range(1, HIGHEST_SYMMETRY + 1):
-            raise InputError(f"symmetry must be a whole number from 1 to {HIGHEST_SYMMETRY}, got {self.symmetry}.")
         if self.finder not in FINDERS:
             raise InputError(f"finder must be one of {', '.join(FINDERS)}, got {self.finder!r}.")
-        for name, value in (("threshold", self.threshold), ("seed", self.seed)):
-            if not 0 <= value < math.inf:
-                raise InputError(f"{name} must be finite and not negative, got {value}.")
+        require_whole("symmetry", self.symmetry, 1, HIGHEST_SYMMETRY)
+        require_within("threshold", self.threshold, 0, HIGHEST_THRESHOLD)
+        require_whole("expand", self.expand, 1, LARGEST_EXPAND)
+        require_within("sigma_nm", self.sigma_nm, *LENGTHS_NM, "nm")
+        require_whole("seed", self.seed, 0, LARGEST_SEED)
 
-    @property
-    def chosen_finder(self) -> str:
-        return self.finder if self.finder != "auto" else "paper" if self.aligned else "noise-aware"
+
+AS_PUBLISHED = SharpenSettings(aligned=True, finder="paper")  # with these, `sharpen` gives the map of `lafm`
+
+
+def checked_expand(expand: int, shape: tuple[int, ...]) -> int:
+    """Refuse an expansion that makes frames of this shape too large."""
+    require_whole("expand", expand, 1, LARGEST_EXPAND)
+    limits.FRAME_PIXELS.check(shape[-2] * shape[-1] * expand**2)
+    return int(expand)

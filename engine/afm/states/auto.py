@@ -7,7 +7,7 @@ import numpy as np
 from engine.afm.registration import Poses
 from engine.afm.registration.matching import match
 from engine.afm.states.components import fit_components, fit_filling
-from engine.afm.states.copies import join_turned_copies
+from engine.afm.states.copies import join_rotated_copies
 from engine.afm.states.counting import find_states
 from engine.afm.states.frames import UsableFrames
 from engine.afm.states.mixture import compact
@@ -29,17 +29,17 @@ def sort_automatically(frames: UsableFrames, count: int | None, progress: Progre
     labels = partition(features, count if frames.aligned or count == 1 else None)
 
     # A frame that resembles the common mean little may lie wrongly on it, and form a false state with others
-    # like it. Against the states' own means, all turned one way, it finds its place.
+    # like it. Against the states' own means, all rotated one way, it finds its place.
     means = None
     if not frames.aligned:
-        poses, labels = join_turned_copies(frames.window, searched, poses, labels, features, project)
+        poses, labels = join_rotated_copies(frames.window, searched, poses, labels, features, project)
         for done in range(ROUNDS):
             progress(0.3 + 0.4 * done / ROUNDS, "Registering each frame to its state")
             means, _ = frames.state_means(searched, poses, labels)
-            found, previous = match(frames.window, searched, means, reach=2).poses, labels
+            found, previous = match(frames.window, searched, means, shift_rings=2).poses, labels
             project, features = embed(frames, searched, found)
             labels = partition(features, 1 if count == 1 else None)
-            poses, labels = join_turned_copies(frames.window, searched, found, labels, features, project)
+            poses, labels = join_rotated_copies(frames.window, searched, found, labels, features, project)
             if _agree(previous, labels):
                 break
         if poses is not found:
@@ -49,7 +49,9 @@ def sort_automatically(frames: UsableFrames, count: int | None, progress: Progre
     for start in range(0, len(rest), FRAMES_AT_ONCE):
         progress(0.7 + 0.3 * start / len(rest), "Assigning the other frames")
         chosen = rest[start : start + FRAMES_AT_ONCE]
-        found = Poses.identity(len(chosen)) if means is None else match(frames.window, chosen, means, reach=2).poses
+        found = (
+            Poses.identity(len(chosen)) if means is None else match(frames.window, chosen, means, shift_rings=2).poses
+        )
         all_poses.append(found)
         all_features.append(project(frames.rows(chosen, found, np.nan)))
     features = np.concatenate(all_features)

@@ -14,12 +14,12 @@ from engine.afm.registration.window import Window
 from engine.afm.states.mixture import compact, whitening
 
 STARTS = 12
-SMALLEST_TURN_DEG = 20
+SMALLEST_ROTATION_DEG = 20
 SAME_STATE = 3.0  # standard deviations between two means; states that the mixture tells apart are further
 AVERAGED_FRAMES = 300
 
 
-def join_turned_copies(
+def join_rotated_copies(
     window: Window,
     frames: np.ndarray,
     poses: Poses,
@@ -27,7 +27,7 @@ def join_turned_copies(
     features: np.ndarray,
     project: Callable[[np.ndarray], np.ndarray],
 ) -> tuple[Poses, np.ndarray]:
-    """The poses and labels once each state that is a larger one turned has been turned back and joined to it."""
+    """The poses and labels once each state that is a larger one rotated has been rotated back and joined to it."""
     members = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
     if len(members) == 1:
         return poses, labels
@@ -38,13 +38,15 @@ def join_turned_copies(
     while len(waiting) > 1:
         large = waiting.pop(0)
         tried = np.repeat(waiting, STARTS)
-        starts = Poses(np.tile(np.arange(STARTS) * 360 / STARTS, len(waiting)), np.zeros((len(tried), 2)))
-        turns, _ = refine(of_means, tried, starts, means[large], steps=8)
-        gaps = project(of_means.view(tried, turns, means[large])) - project(means[large, None])
-        distance = np.where(np.abs(turns.angle_deg) > SMALLEST_TURN_DEG, np.linalg.norm(gaps @ matrix, axis=1), np.inf)
+        starts = Poses.joined([Poses.rotations(STARTS)] * len(waiting))
+        rotations, _ = refine(of_means, tried, starts, means[large], steps=8)
+        gaps = project(of_means.view(tried, rotations, means[large])) - project(means[large, None])
+        distance = np.where(
+            np.abs(rotations.angle_deg) > SMALLEST_ROTATION_DEG, np.linalg.norm(gaps @ matrix, axis=1), np.inf
+        )
         for best in distance.reshape(-1, STARTS).argmin(axis=1) + STARTS * np.arange(len(waiting)):
             if distance[best] < SAME_STATE:
                 own = members[tried[best]]
-                poses, labels[own] = poses.replaced(own, poses.take(own).after(turns.take(best[None]))), large
+                poses, labels[own] = poses.replaced(own, poses.take(own).after(rotations.take(best[None]))), large
                 waiting.remove(tried[best])
     return poses, compact(labels)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.afm.examples import example_specimen
-from engine.afm.registration.poses import Poses, turned
+from engine.afm.registration.poses import Poses, rotated
 from engine.afm.scanning import Grid, Tip, scan
 from engine.afm.simulation import Imaging, StackAtoms
 from engine.afm.stack import Stack
@@ -71,6 +71,6 @@ def _visits(frames: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarr
 
 
 def _put_down(positions: np.ndarray, poses: Poses) -> np.ndarray:
-    axes = turned(np.eye(2), poses.angle_deg[:, None]).astype(np.float32)
+    axes = rotated(np.eye(2), poses.angle_deg[:, None]).astype(np.float32)
     positions[..., :2] = positions[..., :2] @ axes + poses.shift_nm[:, None].astype(np.float32)
     return positions

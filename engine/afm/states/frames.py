@@ -18,12 +18,13 @@ WIDEST = 48  # aligned images are averaged down to this many pixels a side
 
 
 class UsableFrames:
-    """The frames of a stack that show something. Methods see them only in `order`, so shuffling changes nothing."""
+    """The frames that are neither flat nor left out. Methods see them in `order`, so shuffling changes nothing."""
 
     def __init__(self, stack: Stack, *, aligned: bool, seed: int = 0) -> None:
-        if len(stack) < FEWEST_FRAMES:
+        if (count := int(stack.usable.sum())) < FEWEST_FRAMES:
+            which = "" if count == len(stack) else f" of {len(stack):,} are not left out"
             raise InputError(
-                f"There are too few frames to sort: {len(stack)}, and at least {FEWEST_FRAMES} are needed."
+                f"There are too few frames to sort: {count}{which}, and at least {FEWEST_FRAMES} are needed."
             )
         if min(stack.heights.shape[1:]) < SMALLEST_SIDE:
             rows, cols = stack.heights.shape[1:]
@@ -31,11 +32,11 @@ class UsableFrames:
                 f"Frames of {rows} × {cols} pixels are too small; at least {SMALLEST_SIDE} a side are needed."
             )
         order = content_order(stack, seed)
-        self.flat = np.ptp(stack.heights, axis=(1, 2)) == 0
+        self.flat = stack.usable & (stack.heights.min(axis=(1, 2)) == stack.heights.max(axis=(1, 2)))
         self.order = order[~self.flat[order]]
         if len(self.order) < FEWEST_FRAMES:
             raise InputError(
-                f"{self.flat.sum():,} of the {len(stack):,} frames are flat, with one height throughout, which leaves "
+                f"{self.flat.sum():,} of the {count:,} frames are flat, with one height throughout, which leaves "
                 "too few to sort."
             )
         self.stack, self.aligned, self.seed = stack, aligned, seed
@@ -51,8 +52,8 @@ class UsableFrames:
         blurs = [gaussian_weights(np.arange(n), np.arange(n), max(1.0, n / WIDEST)) for n in sample.shape[1:]]
         smooth = filtered(sample, *blurs)
         rim = np.concatenate([smooth[:, [0, -1]].ravel(), smooth[:, :, [0, -1]].ravel()])
-        reach = np.abs(smooth - np.median(rim)).max(axis=0)
-        rows, cols = (np.flatnonzero((reach >= 0.02 * reach.max()).any(axis=axis)) for axis in (1, 0))
+        relief = np.abs(smooth - np.median(rim)).max(axis=0)
+        rows, cols = (np.flatnonzero((relief >= 0.02 * relief.max()).any(axis=axis)) for axis in (1, 0))
         cropped = self.stack
         if max(sample.shape[1:]) > WIDEST and min(np.ptp(rows), np.ptp(cols)) >= SMALLEST_SIDE:
             cropped = Stack(cropped.heights[:, rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1], cropped.pixel_nm)
@@ -78,17 +79,17 @@ class UsableFrames:
         """The poses of the chosen frames against the mean of all."""
         if self.aligned:
             return Poses.identity(len(chosen))
-        return match(self.window, chosen, self._reference[None], reach=2).poses
+        return match(self.window, chosen, self._reference[None], shift_rings=2).poses
 
     def state_means(self, chosen: np.ndarray, poses: Poses, labels: np.ndarray) -> tuple[np.ndarray, Poses]:
-        """Each state's mean on the window, turned to lie like the nearest larger state, and the poses to match."""
+        """Each state's mean on the window, rotated to lie like the nearest larger state, and the poses to match."""
         members = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
         means = np.array([self.window.mean(chosen[own], poses.take(own)) for own in members])
         offsets = Poses.identity(len(means))
         ranked = np.argsort([-len(own) for own in members], kind="stable")
         for rank, label in enumerate(ranked[1:], 1):
             own, alone = members[label], self.window.of_images(means[label])
-            offset = match(alone, np.zeros(1, np.int64), means[ranked[:rank]], reach=3).poses
+            offset = match(alone, np.zeros(1, np.int64), means[ranked[:rank]], shift_rings=3).poses
             offsets = offsets.replaced(np.array([label]), offset)
             means[label] = self.window.mean(chosen[own], poses.take(own).after(offset))
         return means, poses.after(offsets.take(labels))

@@ -6,7 +6,7 @@ import numpy as np
 
 from engine.afm.stack import Stack
 from engine.afm.states.maps import MIN_CONFIDENCE
-from engine.afm.states.result import Clustering
+from engine.afm.states.result import NO_STATE, Clustering
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +44,22 @@ class Kinetics:
 def kinetics(stack: Stack, clustering: Clustering, *, min_confidence: float = MIN_CONFIDENCE) -> Kinetics:
     """Follow the states through the stack. A visit lasts until a confident frame shows another state.
 
-    A new record begins with each particle of a picked stack, and wherever time stands still or runs back.
+    A new record begins with each particle, and wherever time stands still or runs back. Unsure and left-out frames
+    are passed over.
     """
     count = clustering.count
-    times = np.arange(len(stack), dtype=float) if stack.times_s is None else np.asarray(stack.times_s, float)
-    steps = np.diff(times)
-    breaks = ~(steps > 0)
-    if sum(crops := stack.settings.get("crops_per_particle", ())) == len(stack):
-        breaks |= np.isin(np.arange(1, len(stack)), np.cumsum(crops))
-    record = np.concatenate([[0], np.cumsum(breaks)])
-    interval = float(np.median(steps[steps > 0])) if (steps > 0).any() else 0.0
+    times = _times(stack)
+    particles = np.zeros(len(stack), np.int64) if stack.particles is None else np.asarray(stack.particles)
+    order = np.argsort(particles, kind="stable")
+    steps = np.diff(times[order])
+    goes_on = (steps > 0) & (np.diff(particles[order]) == 0)
+    record = np.concatenate([[0], np.cumsum(~goes_on)])
+    interval = float(np.median(steps[goes_on])) if goes_on.any() else 0.0
 
-    sure = np.flatnonzero(clustering.confidence >= min(min_confidence, clustering.confidence.max()))
-    state, continues = clustering.state[sure], np.diff(record[sure]) == 0
+    is_sure = (clustering.confidence >= min(min_confidence, clustering.confidence.max()))[order]
+    is_sure &= clustering.state[order] != NO_STATE
+    sure, continues = order[is_sure], np.diff(record[is_sure]) == 0
+    state = clustering.state[sure]
     starts = np.flatnonzero(np.concatenate([[True], ~continues | (np.diff(state) != 0)]))
     last = np.append(starts[1:], len(sure)) - 1
     leads_on = np.append(continues, False)[last]
@@ -74,6 +77,11 @@ def kinetics(stack: Stack, clustering: Clustering, *, min_confidence: float = MI
         transitions,
         bool(transitions.sum() < by_chance - 3 * np.sqrt(by_chance)),
     )
+
+
+def _times(stack: Stack) -> np.ndarray:
+    known = (column for column in (stack.times_s, stack.movie_frames) if column is not None)
+    return np.asarray(next(known, np.arange(len(stack))), float)
 
 
 def occupancy(times: np.ndarray, state: np.ndarray, bins: int = 40) -> tuple[np.ndarray, np.ndarray]:

@@ -1,13 +1,13 @@
-"""The mean image and LAFM map of each state, and how alike the states are."""
+"""The mean image and LAFM map of each state, and the states' similarity."""
 
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
-from engine.afm.localisation import EXPAND, SIGMA_NM
 from engine.afm.registration import Poses
-from engine.afm.sharpening import SharpenSettings, sharpen
+from engine.afm.sharpening.maps import sharpen
+from engine.afm.sharpening.settings import EXPAND, SIGMA_NM, SharpenSettings
 from engine.afm.similarity import masked_ssim
 from engine.afm.stack import Stack
 from engine.afm.states.result import Clustering
@@ -32,11 +32,10 @@ def maps_of(
     *,
     expand: int = EXPAND,
     sigma_nm: float = SIGMA_NM,
-    finder: str = "auto",
+    finder: str = SharpenSettings.finder,
 ) -> StateMaps:
     """The maps of `frames`, which lie in the matching `poses`, as the `lafm` command builds them."""
-    aligned = not (poses.angle_deg.any() or poses.shift_nm.any())
-    settings = SharpenSettings(aligned=aligned, finder=finder, expand=expand, sigma_nm=sigma_nm)
+    settings = SharpenSettings(aligned=not poses.any(), finder=finder, expand=expand, sigma_nm=sigma_nm)
     result = sharpen(stack.take(frames), settings, poses=poses)
     return StateMaps(frames, result.mean, result.lafm)
 
@@ -57,10 +56,14 @@ def state_maps(
     min_confidence: float = MIN_CONFIDENCE,
     expand: int = EXPAND,
     sigma_nm: float = SIGMA_NM,
+    finder: str = SharpenSettings.finder,
 ) -> list[StateMaps]:
     """Each state's maps, leaving out frames under `min_confidence`: those in transit and those unlike any state."""
     chosen = (settled_frames(clustering, state, min_confidence) for state in range(clustering.count))
-    return [maps_of(stack, own, clustering.poses.take(own), expand=expand, sigma_nm=sigma_nm) for own in chosen]
+    return [
+        maps_of(stack, own, clustering.poses.take(own), expand=expand, sigma_nm=sigma_nm, finder=finder)
+        for own in chosen
+    ]
 
 
 def similarities(images: list[Stack]) -> np.ndarray:

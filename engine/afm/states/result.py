@@ -10,6 +10,8 @@ from engine.afm.states.confidence import confidence
 from engine.afm.states.settings import ClusterSettings
 from engine.errors import InputError
 
+NO_STATE = -1
+
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
@@ -18,15 +20,15 @@ class Clustering:
     Attributes
     ----------
     state : ndarray of int
-        0 is the most populated.
+        0 is the most populated. A left-out frame has `NO_STATE`; `Stack.left_out` says why.
     poses : Poses
         Of the particle against its state's map. The maps all lie the same way, as far as they resemble each other.
     confidence : ndarray
-        From 0 to 1: low for a frame between two states or unlike any, and 0 for a flat one.
+        From 0 to 1: low for a frame between two states or unlike any, and 0 for a flat or left-out one.
     features : ndarray, shape (frame, feature)
         The embedding that the frames were sorted in.
     order : ndarray of int
-        The frames that are not flat, in the order in which the method took them.
+        The frames that are neither flat nor left out, in the order in which the method took them.
     losses : tuple of float
         The autoencoder's loss after each epoch, for the methods that train one.
     notes : tuple of str
@@ -47,14 +49,20 @@ class Clustering:
         return int(self.state.max()) + 1
 
     @property
+    def sizes(self) -> np.ndarray:
+        """The number of frames in each state."""
+        return np.bincount(self.state[self.state != NO_STATE])
+
+    @property
     def shares(self) -> np.ndarray:
-        return np.bincount(self.state) / len(self.state)
+        """Each state's share of the frames that are not left out."""
+        return self.sizes / self.sizes.sum()
 
     def relabelled(self, labels: np.ndarray) -> "Clustering":
         """With these labels for the frames in `order`, renumbered by population and with confidences to match."""
         _, first, labels, sizes = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
         labels = np.argsort(np.lexsort((first, -sizes)))[labels]
-        state, sure = np.zeros(len(self.features), np.int64), np.zeros(len(self.features))
+        state, sure = np.where(self.state == NO_STATE, NO_STATE, 0), np.zeros(len(self.features))
         state[self.order], sure[self.order] = labels, confidence(self.features[self.order], labels)
         return replace(self, state=state, confidence=sure)
 

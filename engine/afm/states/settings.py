@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from engine.afm.bounds import LARGEST_SEED, require_whole, require_within
 from engine.errors import InputError
 
 METHODS = {
@@ -75,12 +76,10 @@ class ClusterSettings:
         for name, choices in (("method", METHODS), ("network", NETWORKS), ("registration", REGISTRATIONS)):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, got {getattr(self, name)}.")
-        if self.states is not None and self.states not in range(1, MOST_STATES + 1):
-            raise InputError(f"states must be a whole number from 1 to {MOST_STATES}, got {self.states}.")
+        if self.states is not None:
+            require_whole("states", self.states, 1, MOST_STATES)
         for name in THRESHOLDS:
-            if not 0 < getattr(self, name) <= 1:
-                raise InputError(f"{name} must be above 0 and at most 1, got {getattr(self, name)}.")
+            require_within(name, getattr(self, name), 0.001, 1)
         if self.method == "auto" and self.registration == "local":
             raise InputError("Local registration belongs to the paper's methods; auto always searches all angles.")
-        if self.seed < 0:
-            raise InputError(f"seed must be 0 or more, got {self.seed}.")
+        require_whole("seed", self.seed, 0, LARGEST_SEED)

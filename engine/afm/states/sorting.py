@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from engine.afm.left_out import left_out_notes
 from engine.afm.registration import Poses
 from engine.afm.stack import Stack
 from engine.afm.states import auto
 from engine.afm.states.frames import UsableFrames
-from engine.afm.states.result import Clustering
+from engine.afm.states.result import NO_STATE, Clustering
 from engine.afm.states.settings import ClusterSettings
 from engine.errors import InputError, naming
 from engine.running.progress import Progress, silent
@@ -35,9 +36,9 @@ def cluster_frames(stack: Stack, settings: ClusterSettings | None = None, *, pro
         poses = Poses.identity(len(stack)).replaced(frames.order, found.poses.after(found.poses.settled()))
         features = np.zeros((len(stack), found.features.shape[1]), np.float32)
         features[frames.order] = found.features
-        notes = (*found.notes, *_flat_notes(frames.flat))
-        empty = np.zeros(len(stack))
-        unlabelled = Clustering(empty, poses, empty, features, frames.order, settings, found.losses, notes)
+        notes = (*found.notes, *left_out_notes(stack), *_flat_notes(frames.flat))
+        state, sure = np.where(stack.usable, 0, NO_STATE), np.zeros(len(stack))
+        unlabelled = Clustering(state, poses, sure, features, frames.order, settings, found.losses, notes)
         return unlabelled.relabelled(found.labels)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from engine.afm.localisation import EXPAND, SIGMA_NM
+from engine.afm.sharpening import EXPAND, SIGMA_NM
 from engine.afm.states import METHODS, ClusterSettings
 from engine.afm.states.maps import MIN_CONFIDENCE
 from engine.afm.states.settings import MOST_STATES, NETWORKS, REGISTRATIONS, THRESHOLDS
@@ -36,7 +36,7 @@ def show_sidebar() -> Choices:
         "Frames are aligned already",
         usual.aligned,
         key="clustering/aligned",
-        help="Skips registration, the search for how each frame is turned and shifted.",
+        help="Skips registration, the search for how each frame is rotated and shifted.",
     )
     method = st.selectbox(
         "Method",
@@ -71,7 +71,7 @@ def _published_settings(method: str, aligned: bool, usual: ClusterSettings) -> d
                 "Registration",
                 REGISTRATIONS,
                 format_func=_REGISTRATION_NAMES.__getitem__,
-                help="The paper's local search finds only turns of a few tens of degrees.",
+                help="The paper's local search finds only rotations of a few tens of degrees.",
             )
         for name, (methods, meaning) in THRESHOLDS.items():
             if method in methods:

@@ -11,8 +11,8 @@ import streamlit as st
 from engine.afm.stack import Stack
 from engine.afm.states import Clustering, ClusterSettings, cluster_frames, state_maps, with_count
 from engine.afm.states.embedding import plane
-from engine.afm.states.export import states_table
 from engine.afm.states.maps import StateMaps, maps_of
+from engine.afm.states.tables import states_table
 from engine.figures.states import loss_figure
 from engine.storing.fingerprint import fingerprint
 from pages.afm.clustering_parts.choices import Choices
@@ -63,7 +63,7 @@ class Outcome:
 def find_outcome(stack: Stack, choices: Choices) -> Outcome | None:
     """None while a job runs, or waits to be started."""
     uncounted, count = replace(choices.settings, states=None), choices.settings.states
-    key = "clustering/" + fingerprint(stack_key(stack), stack.times_s, stack.source, uncounted)
+    key = "clustering/" + fingerprint(stack_key(stack), stack.frame_table, stack.source, uncounted)
     if uncounted.method != "auto":
         found = _trained(key, stack, choices.settings)
     elif len(stack) < _FRAMES_FOR_A_JOB:

@@ -73,7 +73,7 @@ class PaperSteps:
         return View(poses, self.embed(poses))
 
     def view_from(self, reference: int) -> View:
-        """The frames registered to one of them. It is turned to lie like the common mean, which the network knows."""
+        """The frames registered to one of them. It is rotated to lie like the common mean, which the network knows."""
         if self.frames.aligned:
             return self.common
         if reference not in self._views:

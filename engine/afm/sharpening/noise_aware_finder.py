@@ -5,12 +5,12 @@ import math
 import cv2
 import numpy as np
 
-from engine.afm.localisation.peaks import Peaks, unusable_heights
 from engine.afm.noise import noise_nm
+from engine.afm.sharpening.peaks import Peaks, unusable_heights
+from engine.afm.sharpening.settings import THRESHOLD
 from engine.afm.stack import Stack
 from engine.running.parallel import over_cores
 
-THRESHOLD = 3.5
 WIDEST_SMOOTHING = 2.5  # pixels
 
 _PIXELS_AT_ONCE = 2**18
@@ -18,7 +18,7 @@ _ROUNDING = 1e-6
 _NEAR = np.arange(-2, 3)
 
 
-def find_summits(stack: Stack, *, threshold: float = THRESHOLD) -> Peaks:
+def find_peaks_above_noise(stack: Stack, *, threshold: float = THRESHOLD) -> Peaks:
     """The local maxima of each frame as it was measured, placed to a fraction of a pixel.
 
     Frames are smoothed only as much as their noise needs. A peak must be above zero, and stand `threshold` times the
@@ -29,7 +29,7 @@ def find_summits(stack: Stack, *, threshold: float = THRESHOLD) -> Peaks:
     least_rise_nm = threshold * noise * float((kernel**2).sum())
 
     def find_in(start: int, stop: int) -> np.ndarray:
-        table = _summits(stack.heights[start:stop], kernel, least_rise_nm)
+        table = _maxima(stack.heights[start:stop], kernel, least_rise_nm)
         table[:, 0] += start
         return table
 
@@ -52,7 +52,7 @@ def _smoothing_kernel(noise: float, pixel_nm: float) -> np.ndarray:
     return cv2.getGaussianKernel(2 * math.ceil(3 * sigma) + 1, sigma, cv2.CV_32F)
 
 
-def _summits(heights: np.ndarray, kernel: np.ndarray, least_rise_nm: float) -> np.ndarray:
+def _maxima(heights: np.ndarray, kernel: np.ndarray, least_rise_nm: float) -> np.ndarray:
     """Rows of (frame, column, row, height)."""
     if not np.isfinite(heights).all():
         raise unusable_heights()

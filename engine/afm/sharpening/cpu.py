@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from engine.afm.localisation.bicubic import Weights, cubic_weights, interpolate
+from engine.afm.sharpening.bicubic import Weights, cubic_weights, interpolate
 from engine.afm.simd import (
     WIDTH,
     Vector,

@@ -9,9 +9,12 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from engine.afm import gpu
-from engine.afm.localisation import EXPAND, Peaks, lafm_from_peaks, sum_enlarged
+from engine.afm import offload
 from engine.afm.scanning import Grid, Tip, scan
+from engine.afm.sharpening.paper import sum_enlarged
+from engine.afm.sharpening.peaks import Peaks
+from engine.afm.sharpening.rendering import lafm_from_peaks
+from engine.afm.sharpening.settings import EXPAND
 from engine.afm.similarity import masked_ssim
 from engine.afm.stack import Stack
 from engine.afm.structures import Ensemble, Specimen
@@ -24,7 +27,7 @@ MAP_PIXEL_NM = 0.4 / 3
 
 _CPU_RUN_PIXELS, _GPU_RUN_PIXELS = 2**21, 2**27
 _loaded: WeakKeyDictionary[Specimen, Ensemble] = WeakKeyDictionary()
-_latest: dict[str, "Bench"] = {}
+_latest: dict[str, "VirtualMicroscope"] = {}
 
 
 class Images(NamedTuple):
@@ -37,7 +40,7 @@ class Images(NamedTuple):
         return Images(*(Stack(np.pad(image.heights[0], margin), image.pixel_nm) for image in self))
 
 
-class Bench:
+class VirtualMicroscope:
     """Frames to image, from any thread. `key` names them in the cache.
 
     A specimen is read once, when an image is first needed, and with a GPU its positions are sent there once.
@@ -75,15 +78,17 @@ class Bench:
         tip, grid = self.setting(tip_nm, pixel_nm)
         positions, radii = self.ensemble.positions, self.ensemble.radii
 
-        def on_gpu(device: Any) -> np.ndarray:
+        def on_gpu() -> np.ndarray:
+            from engine.afm.gpu import device
+
             with self._lock:
                 if self._resident is None:
                     self._resident = device.to_device(positions), device.to_device(radii)
                 atoms, sizes = self._resident
                 runs = (device.scan(atoms[run], sizes, tip, grid) for run in self._runs(grid, _GPU_RUN_PIXELS))
-                return gpu.on_host(sum(map(device.sum_enlarged, runs)))
+                return offload.on_host(sum(map(device.sum_enlarged, runs)))
 
-        sums = gpu.attempt(on_gpu) if gpu.worth_trying(positions) else None
+        sums = offload.attempt(on_gpu) if offload.worth_trying(positions) else None
         if sums is None:
             runs = (scan(positions[run], radii, tip, grid).heights for run in self._runs(grid, _CPU_RUN_PIXELS))
             sums = np.asarray(sum(map(sum_enlarged, runs)))
@@ -94,12 +99,12 @@ class Bench:
         return [slice(start, start + size) for start in range(0, len(self.frames), size)]
 
 
-def _received(key: str, frames: Specimen | Ensemble, half_angle_deg: float) -> Bench:
-    """A cluster's worker keeps the latest bench, so that it reads the frames once and not for each task."""
-    bench = _latest.get(key) or Bench(frames, half_angle_deg)
+def _received(key: str, frames: Specimen | Ensemble, half_angle_deg: float) -> VirtualMicroscope:
+    """A cluster's worker keeps the latest microscope, so that it reads the frames once and not for each task."""
+    microscope = _latest.get(key) or VirtualMicroscope(frames, half_angle_deg)
     _latest.clear()
-    _latest[key] = bench
-    return bench
+    _latest[key] = microscope
+    return microscope
 
 
 def frames_in_a_run(grid: Grid, pixels: int = _CPU_RUN_PIXELS) -> int:

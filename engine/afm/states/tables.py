@@ -1,0 +1,51 @@
+"""A clustering as tables: a row for each frame, and a row for each state."""
+
+import numpy as np
+import pandas as pd
+
+from engine.afm.stack import Stack
+from engine.afm.states.kinetics import kinetics
+from engine.afm.states.maps import MIN_CONFIDENCE, settled_frames
+from engine.afm.states.representatives import representatives
+from engine.afm.states.result import NO_STATE, Clustering
+from engine.afm.states.settings import STABLE_SHARE
+
+_STACK_COLUMNS = {"times_s": "time_s", "particles": "particle", "movie_frames": "movie_frame", "left_out": "left_out"}
+
+
+def frames_table(stack: Stack, clustering: Clustering) -> pd.DataFrame:
+    """A row for each frame, in the stack's order. A left-out frame has its reason, and no results."""
+    results = pd.DataFrame(
+        {
+            "state": clustering.state,
+            "angle_deg": clustering.poses.angle_deg.round(3) + 0.0,
+            "shift_x_nm": clustering.poses.shift_nm[:, 0].round(4) + 0.0,
+            "shift_y_nm": clustering.poses.shift_nm[:, 1].round(4) + 0.0,
+            "confidence": clustering.confidence.round(4),
+        }
+    )
+    if (left_out := results["state"] == NO_STATE).any():
+        results = results.astype({"state": "Int64"}).mask(left_out)
+    known = {_STACK_COLUMNS[name]: column for name, column in stack.frame_table.items() if name in _STACK_COLUMNS}
+    return results.assign(**known).reset_index(names="frame")
+
+
+def states_table(stack: Stack, clustering: Clustering, *, min_confidence: float = MIN_CONFIDENCE) -> pd.DataFrame:
+    """A row for each state. Dwell times are left empty if the frames are not in sequence."""
+    states, order = range(clustering.count), clustering.order
+    typical = order[np.isin(order, np.concatenate([settled_frames(clustering, state) for state in states]))]
+    motion = kinetics(stack, clustering, min_confidence=min_confidence)
+    return pd.DataFrame(
+        {
+            "state": states,
+            "frames": clustering.sizes,
+            "share": clustering.shares,
+            "kind": np.where(clustering.shares >= STABLE_SHARE, "stable", "transient"),
+            "frames_in_map": [len(settled_frames(clustering, state, min_confidence)) for state in states],
+            "representative_frame": typical[representatives(clustering.features[typical], clustering.state[typical])],
+            "visits": np.bincount(motion.visit_state, minlength=clustering.count),
+            "mean_dwell_s" if motion.in_seconds else "mean_dwell_frames": np.where(
+                motion.in_sequence, motion.mean_dwell, np.nan
+            ),
+        }
+    )
