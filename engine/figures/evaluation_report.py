@@ -1,12 +1,9 @@
 """An evaluation as files: tables, and one HTML page that needs no network and runs no script."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-import jinja2
-
-from engine import __version__
 from engine.figures.fields import as_data_url, with_scale_bar
+from engine.figures.report import render_report
 from engine.figures.segmentation import OUTCOMES, overlay_picture, precision_recall_figure, scores_table
 from engine.figures.svg import to_svg
 from engine.smlm.annotation import label_mask
@@ -17,6 +14,11 @@ from engine.storing.files import as_bytes, to_record
 from engine.storing.tables import write_csv
 
 FILE_NAMES = ("scores.csv", "folds.csv", "curves.csv", "fields.csv", "curves.svg", "settings.json", "report.html")
+_METHODS = (
+    "Scores count the localisations of the test fields: mean ± standard deviation over {folds} folds. Each threshold "
+    "gives the best F1 on that fold's training fields. AUCNPR needs no threshold: 1 is a perfect ranking. "
+    "Split: {split}, seed {seed}."
+)
 
 
 def evaluation_files(evaluation: Evaluation, fields: Sequence[Field]) -> dict[str, bytes]:
@@ -39,12 +41,14 @@ def _report(evaluation: Evaluation, fields: Sequence[Field], curves: str) -> str
         return {name: as_data_url(with_scale_bar(picture, raster)) for name, picture in pictures.items()}
 
     tested = evaluation.fields.loc[evaluation.fields["set"] == "test", "given"]
-    template = jinja2.Template(Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True)
-    return template.render(
+    settings = evaluation.settings
+    return render_report(
+        "evaluation.html",
+        title=f"Finding {settings.label}: methods compared",
+        methods=_METHODS.format(folds=settings.folds, split=settings.split, seed=settings.seed),
         evaluation=evaluation,
         scores=scores_table(evaluation),
         curves=curves,
         outcomes=OUTCOMES,
         overlays=[(fields[index].source, overlays(index)) for index in tested],
-        version=__version__,
     )

@@ -1,21 +1,21 @@
 """The quality map, and the figures of one setting on it."""
 
-import html
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
-from engine.afm.quality import GRADES, QualityMap, Scores, Study, grade
+from engine.afm.quality import GRADES, QualityMap, Scores, Study, grade, methods_paragraph, score_text
 from engine.afm.scanning import NAMED_TIPS
 from engine.figures.heights import height_figure
+from engine.figures.report import render_report
 from engine.figures.style import BLUE, GREY, ORANGE, RED, new_figure
 from engine.storing.files import Target, writing
 
 _DASHES = dict(zip(GRADES, ("solid", "dash", "dot"), strict=True))
 _OUTLINE = ("black", 5), ("white", 2)
-_LEGEND = {"x": 0, "xanchor": "left"}
+_MOST_LABELLED_CELLS = 16  # along a side
 
 
 def quality_figure(quality: QualityMap, chosen: tuple[float, float] | None = None, *, height: int = 520) -> go.Figure:
@@ -29,6 +29,9 @@ def quality_figure(quality: QualityMap, chosen: tuple[float, float] | None = Non
         "zmax": 1,
         "colorscale": "Viridis",
         "colorbar": {"title": {"text": "SSIM"}, "thickness": 10, "outlinewidth": 0, "xpad": 4},
+        # Unlike a marker's text, a heatmap's shrinks to fit its cell.
+        "text": [[score_text(score) if np.isfinite(score) else "" for score in row] for row in ssim],
+        "texttemplate": "%{text}" if max(ssim.shape) <= _MOST_LABELLED_CELLS else "",
         "hoverinfo": "skip",
     }
     contours = [_contour(ssim, name) for name in GRADES if min(ssim.shape) > 1 and np.isfinite(ssim).all()]
@@ -56,7 +59,7 @@ def quality_figure(quality: QualityMap, chosen: tuple[float, float] | None = Non
         annotations=notes,
         dragmode=False,
         margin={"t": 36, "pad": 0},
-        legend=_LEGEND,
+        legend={"x": 0, "xanchor": "left"},
         plot_bgcolor=GREY,
     )
 
@@ -84,19 +87,17 @@ def _contour(ssim: np.ndarray, name: str) -> dict[str, Any]:
 
 
 def _cells(quality: QualityMap) -> dict[str, Any]:
-    """Each score as text, on an unseen marker: a heatmap's own cells cannot be selected."""
+    """An unseen marker on each cell: a heatmap's own cells cannot be selected."""
     known = np.flatnonzero(np.isfinite(quality.ssim))
     scores, settings = quality.ssim.flat[known], np.array(quality.survey.settings)[known].tolist()
     rows, cols = np.unravel_index(known, quality.ssim.shape)
-    inks = {"color": ["black" if score > 0.55 else "white" for score in scores]}
     return {
         "type": "scatter",
-        "mode": "markers+text" if max(quality.ssim.shape) <= 16 else "markers",
+        "mode": "markers",
         "x": cols.tolist(),
         "y": rows.tolist(),
         "customdata": settings,
-        "text": [f"{score:.2f}" for score in scores],
-        "textfont": {**inks, "size": 12},
+        "text": [score_text(score) for score in scores],
         "marker": {"symbol": "square", "size": 40, "color": "rgba(0,0,0,0)"},
         "hovertext": [grade(score) for score in scores],
         "hovertemplate": "%{customdata[0]} nm tip, %{customdata[1]} nm pixels: %{text}, %{hovertext}<extra></extra>",
@@ -142,9 +143,6 @@ def _curve(scores: Mapping[Any, Scores], title: str, x_title: str) -> go.Figure:
     across = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
     label = {"xref": "paper", "x": 1, "xanchor": "right", "yanchor": "bottom", "showarrow": False}
     return new_figure(*lines, title=title, x_title=x_title, y_title="SSIM", height=300).update_layout(
-        margin_t=64,
-        title={"y": 0.97, "yanchor": "top"},
-        legend=_LEGEND,
         yaxis={"range": (min(0, values.min()), 1.04), "showgrid": False},
         shapes=[
             {**across, "y0": least, "y1": least, "line": {"color": GREY, "width": 1, "dash": _DASHES[name]}}
@@ -162,13 +160,13 @@ def write_report(name: str, sentences: Sequence[str], quality: QualityMap, study
         frames_figure(study),
         noise_figure(study),
     )
-    panels = "".join(figure.to_html(full_html=False, include_plotlyjs=False) for figure in rest)
-    title = html.escape(f"LAFM quality map: {name}")
-    page = (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>'
-        f'<body style="font-family: sans-serif; max-width: 56em; margin: 2em auto"><h1>{title}</h1>'
-        f"<p>{html.escape(' '.join(sentences))}</p>{first.to_html(full_html=False, include_plotlyjs=True)}"
-        f'<div style="display: grid; grid-template-columns: 50% 50%">{panels}</div></body></html>'
+    page = render_report(
+        "quality.html",
+        title=f"LAFM quality map: {name}",
+        methods=methods_paragraph(quality, study),
+        sentences=sentences,
+        map=first.to_html(full_html=False, include_plotlyjs=True),
+        panels=[figure.to_html(full_html=False, include_plotlyjs=False) for figure in rest],
     )
     with writing(target) as file:
         file.write(page.encode())

@@ -19,6 +19,10 @@ BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW = (
 GREY = "#8C8C8C"
 COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW, GREY)
 
+_LEGEND_ABOVE = {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"}
+# Above the plot it would run into a title when narrow. Placed by the container, it is given room under the axis.
+_LEGEND_BELOW = {"orientation": "h", "x": 0, "xanchor": "left", "y": 0, "yanchor": "bottom", "yref": "container"}
+
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
@@ -39,7 +43,7 @@ def new_figure(*traces: Any, title: str = "", x_title: str = "", y_title: str = 
         "xaxis": {"title": {"text": x_title}, "automargin": True, "zeroline": False},
         "yaxis": {"title": {"text": y_title}, "automargin": True, "zeroline": False},
         "colorway": COLOURS,
-        "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
+        "legend": _LEGEND_BELOW if title else _LEGEND_ABOVE,
     }
     return go.Figure(list(traces), layout)
 

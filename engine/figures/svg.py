@@ -1,6 +1,7 @@
 """Plotly figures as SVG, drawn by Matplotlib, because Plotly's own export needs a browser.
 
-It covers lines, markers, filled shapes, boxes with given quartiles, and scale bars. Text stays editable text.
+It covers lines, markers, filled shapes, boxes with given quartiles, and scale bars, and refuses anything else. Text
+stays editable text.
 """
 
 import html
@@ -18,8 +19,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
+from engine.figures.svg_support import require_drawable
+
 _POINTS_PER_PIXEL = 0.75
-_DASHES = {None: "-", "dash": "--", "dot": ":"}
+_DASHES = {None: "-", "solid": "-", "dash": "--", "dot": ":"}
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "nanoloupe",  # the same figure gives the same file
@@ -34,6 +37,7 @@ _one_at_a_time = threading.Lock()  # Matplotlib's settings belong to the whole p
 
 def to_svg(figure: go.Figure, width: int = 520) -> str:
     """The figure as one `<svg>` element, `width` pixels wide."""
+    require_drawable(figure)
     layout = figure.layout
     with _one_at_a_time, mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's fonts draw the text, not ours
@@ -100,6 +104,8 @@ def _draw_frame(axes: Axes, layout: Any) -> None:
         axes.yaxis.set_major_locator(ticker.LogLocator(subs=steps))
         axes.yaxis.set_major_formatter("{x:,g}")
         axes.yaxis.set_minor_formatter(ticker.NullFormatter())
+    if y_axis.range and y_axis.type != "log":
+        axes.set_ylim(y_axis.range)
     if y_axis.rangemode == "tozero":
         axes.set_ylim(bottom=0)
     if x_axis.tickvals is not None:
@@ -107,7 +113,7 @@ def _draw_frame(axes: Axes, layout: Any) -> None:
     if x_axis.range:
         axes.set_xlim(x_axis.range)
     if x_axis.visible is False:
-        axes.set(ylim=y_axis.range, aspect="equal", xticks=[], yticks=[])
+        axes.set(aspect="equal", xticks=[], yticks=[])
     for bar in layout.shapes:
         axes.plot((bar.x0, bar.x1), (bar.y0, bar.y1), color=bar.line.color, linewidth=3, solid_capstyle="butt")
     for note in layout.annotations:

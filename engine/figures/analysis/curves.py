@@ -52,7 +52,7 @@ def _around_one(rows: pd.DataFrame, chosen: Chosen, title: str, y_title: str) ->
 
 def _against_distance(traces: list[dict[str, Any]], title: str, y_title: str) -> go.Figure:
     figure = new_figure(*traces, title=title, x_title="Distance r (nm)", y_title=y_title, height=380)
-    return figure.update_layout(legend={"x": 0, "xanchor": "left", "y": -0.2, "yanchor": "top", "traceorder": "normal"})
+    return figure.update_layout(legend_traceorder="normal")
 
 
 def _curves(rows: pd.DataFrame, x: str, y: str, chosen: Chosen) -> list[dict[str, Any]]:

@@ -45,7 +45,7 @@ def cell_map(
         "showlegend": False,
     }
     figure = new_figure(*traces, numbers, title=literal(title), height=440)
-    figure.layout.legend.update(y=1.02, bgcolor="rgba(0, 0, 0, 0)")
+    figure.layout.legend.update(bgcolor="rgba(0, 0, 0, 0)")
     return _on_black(figure, outlines[["x_nm", "y_nm"]].to_numpy())
 
 

@@ -1,21 +1,17 @@
 """An analysis as one HTML file that needs no network and runs no script, and its figures as SVG files."""
 
 import dataclasses
-import platform
 import zipfile
 from functools import cached_property
-from importlib import metadata
-from pathlib import Path
 
-import jinja2
 import pandas as pd
 import plotly.graph_objects as go
 
-from engine import __version__
 from engine.figures.analysis import tables
 from engine.figures.analysis.clusters import conditions_figure, paired_figure, pooled_figure
 from engine.figures.analysis.curves import channel_pairs, cross_figure, radial_figure, ripley_figure
 from engine.figures.analysis.maps import cell_map
+from engine.figures.report import render_report
 from engine.figures.svg import to_svg
 from engine.smlm.analysis import Analysis, compare_conditions, compare_paired, compare_pooled
 from engine.smlm.analysis.settings import MEASURES, MERGED
@@ -78,17 +74,16 @@ class Report:
 
     def html(self) -> str:
         analysis = self._analysis
-        source = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
-        versions = {"Nanoloupe": __version__, "Python": platform.python_version()}
-        versions |= {name: metadata.version(name) for name in _LIBRARIES}
         settings = {name: str(value) for name, value in dataclasses.asdict(analysis.settings).items()}
-        return jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
+        return render_report(
+            "analysis.html",
+            title="Clustering in membranes and cell interiors",
             sections=self._sections,
             fields=tables.short_table(analysis.fields, _FIELD_COLUMNS),
             maps=self._maps,
             methods=methods_paragraph(analysis),
             settings=pd.DataFrame([settings]),
-            versions=", ".join(f"{name} {version}" for name, version in versions.items()),
+            libraries=_LIBRARIES,
             controls_note=tables.CONTROLS_NOTE,
             blinks_warning=BLINKS_WARNING,
         )
