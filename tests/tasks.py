@@ -4,6 +4,7 @@ import os
 import time
 
 from engine.errors import InputError
+from engine.paths import APP_FOLDER
 from engine.storing.files import writing
 
 
@@ -12,6 +13,12 @@ def count_to(last, *, progress):
         print("libraries print things too")
         progress(step / last, f"step {step}", steps=list(range(step)))
     return {"total": last, "process": os.getpid()}
+
+
+def load_scipy(*, progress):
+    import scipy.linalg
+
+    return os.read(0, 1), scipy.linalg.det([[2, 0], [0, 3]])
 
 
 def refuse(*, progress):
@@ -48,3 +55,11 @@ def wait_until(condition, seconds=120):
 
 def process_id():
     return os.getpid()
+
+
+def hiding(folder, *modules):
+    """An environment in which `modules` cannot be imported, as where they have no wheels."""
+    folder.mkdir()
+    for module in modules:
+        (folder / f"{module}.py").write_text(f"raise ModuleNotFoundError('hidden', name={module!r})")
+    return {**os.environ, "PYTHONPATH": os.pathsep.join([str(folder), str(APP_FOLDER)])}

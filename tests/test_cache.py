@@ -1,11 +1,16 @@
+import os
+import sys
+import tempfile
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from engine.paths import spare_folder
 from engine.storing.cache import cached
 from engine.storing.fingerprint import fingerprint
+from engine.storing.workspace import safe_name
 
 
 @pytest.fixture
@@ -39,6 +44,23 @@ def test_unusable_cache_folder_only_costs_time(calls, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NANOLOUPE_CACHE", str(tmp_path / "file"))
     assert list(ramp(calls, 3)) == [0, 1, 2]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="each user has a temporary folder there")
+def test_spare_folder_is_never_one_that_others_can_write(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    usual = spare_folder.__wrapped__()
+    assert usual == spare_folder.__wrapped__() == tmp_path / f"nanoloupe-{os.getuid()}"
+    usual.chmod(0o777)
+    other = spare_folder.__wrapped__()
+    assert other != usual
+    assert other.stat().st_mode & 0o077 == 0
+
+
+def test_windows_gets_no_file_named_like_a_device(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "win32")
+    names = ["con.csv", "NUL", "Aux .tar.gz", "COM1.tif", "control.csv", "com10"]
+    assert [safe_name(name) for name in names] == ["_con.csv", "_NUL", "_Aux .tar.gz", "_COM1.tif", *names[4:]]
 
 
 def test_fingerprint_follows_content_not_names(tmp_path):

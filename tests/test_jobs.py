@@ -32,6 +32,12 @@ def test_job_runs_in_another_process_and_reports_progress(queue):
     assert queue.get("count") is job
 
 
+def test_standard_input_is_free_for_libraries(queue):
+    """On Windows, SciPy never finishes loading while a thread waits on standard input."""
+    job = finished(queue.submit("load", tasks.load_scipy))
+    assert job.result == (b"", pytest.approx(6))
+
+
 @pytest.mark.parametrize(("task", "message"), [(tasks.refuse, "the file is empty"), (tasks.crash, "unexpectedly")])
 def test_failure_becomes_a_sentence(queue, task, message):
     job = finished(queue.submit("job", task))

@@ -2,17 +2,15 @@
 
 import os
 import pickle
-import sys
 import threading
 import traceback
-from typing import Any
+from typing import IO, Any
 
 from engine.errors import EXPECTED_FAILURES, describe
 
 
 def main() -> None:
-    to_parent = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever libraries print must not end up among the messages
+    from_parent, to_parent = _take_over_the_pipes()
     lock = threading.Lock()
 
     def send(kind: str, content: Any) -> None:
@@ -25,8 +23,8 @@ def main() -> None:
         send("progress", (fraction, message, live))
 
     try:
-        call = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=_exit_with_parent, daemon=True).start()
+        call = pickle.load(from_parent)
+        threading.Thread(target=_exit_with_parent, args=(from_parent,), daemon=True).start()
         send("done", call(progress=progress))
     except EXPECTED_FAILURES as error:
         send("failed", describe(error))
@@ -36,8 +34,19 @@ def main() -> None:
     os._exit(0)
 
 
-def _exit_with_parent() -> None:
-    os.read(0, 1)  # returns only once the parent has closed the pipe or died
+def _take_over_the_pipes() -> tuple[IO[bytes], IO[bytes]]:
+    """Move them away from standard input and output, which libraries touch."""
+    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # On Windows, OpenBLAS asks about standard input as it loads, and waits for any thread that is reading it.
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    os.dup2(2, 1)  # whatever libraries print must not end up among the messages
+    return pipes
+
+
+def _exit_with_parent(from_parent: IO[bytes]) -> None:
+    os.read(from_parent.fileno(), 1)  # returns only once the parent has closed the pipe or died
     os._exit(1)
 
 

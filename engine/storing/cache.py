@@ -1,5 +1,6 @@
 """Costly results, kept in the user's cache folder under a size cap. Losing the cache only costs time."""
 
+import functools
 import hashlib
 import os
 import pickle
@@ -13,6 +14,7 @@ from typing import TypeVar
 import diskcache
 import platformdirs
 
+from engine.paths import can_write_in, spare_folder
 from engine.storing.fingerprint import fingerprint
 
 R = TypeVar("R")
@@ -22,15 +24,22 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def cache_folder() -> Path:
-    """The folder that `NANOLOUPE_CACHE` names, or the platform's usual one."""
-    return Path(os.environ.get("NANOLOUPE_CACHE") or platformdirs.user_cache_path("nanoloupe"))
+    """The folder that `NANOLOUPE_CACHE` names, or the platform's usual one, or a temporary one if that is read-only."""
+    return Path(os.environ.get("NANOLOUPE_CACHE") or _writable_or_spare(platformdirs.user_cache_path("nanoloupe")))
+
+
+@functools.cache
+def _writable_or_spare(usual: Path) -> Path:
+    with suppress(OSError):  # there may be no temporary folder either
+        return usual if can_write_in(usual) else spare_folder() / "cache"
+    return usual
 
 
 def cached(compute: Callable[[], R], *key_parts: object) -> R:
     """Return the stored result for `key_parts` (a name, the inputs and the settings), or compute and store it."""
     key = fingerprint(*key_parts)
     entry = None
-    with _tolerating_a_broken_store(), _open_store() as store:
+    with _tolerating_a_broken_store(), _Store() as store:
         entry = store.get(key)
     if isinstance(entry, bytes):
         payload = memoryview(entry)[_CHECKSUM_BYTES:]
@@ -39,15 +48,20 @@ def cached(compute: Callable[[], R], *key_parts: object) -> R:
                 return pickle.loads(payload)
     result = compute()
     stored = pickle.dumps(result, protocol=pickle.HIGHEST_PROTOCOL)
-    with _tolerating_a_broken_store(), _open_store() as store:
+    with _tolerating_a_broken_store(), _Store() as store:
         store.set(key, hashlib.sha256(stored).digest() + stored)
     return result
 
 
-def _open_store() -> diskcache.Cache:
-    folder = cache_folder() / "results"
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    return diskcache.Cache(folder, size_limit=SIZE_CAP_BYTES, eviction_policy="least-recently-used")
+class _Store(diskcache.Cache):
+    def __init__(self) -> None:
+        folder = cache_folder() / "results"
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        try:
+            super().__init__(folder, size_limit=SIZE_CAP_BYTES, eviction_policy="least-recently-used")
+        except sqlite3.Error:
+            self.close()  # Windows cannot delete a damaged database while it is open
+            raise
 
 
 @contextmanager

@@ -12,9 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from engine.errors import InputError
-from engine.paths import APP_FOLDER
+from engine.paths import APP_FOLDER, can_write_in, spare_folder
 from engine.storing.workspace import default_workspace
 
+TEMPORARY_WORKSPACE_NOTE = (
+    "Work is saved in a temporary folder, which the system may empty. "
+    "Download what you want to keep, or start Nanoloupe with --workspace DIR."
+)
 _USUAL_PORTS = range(8501, 8601)
 # Visitors reach the server by any of its names, share its memory, and must not see its paths in a traceback.
 _CLASSROOM_CONFIG = {"server.allowedHosts": ["*"], "server.maxUploadSize": 1024, "client.showErrorDetails": "type"}
@@ -30,8 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    workspace = args.workspace.expanduser().resolve() if args.workspace else default_workspace()
-    workspace.mkdir(parents=True, exist_ok=True)
+    workspace = _choose_workspace(args.workspace)
     os.environ["NANOLOUPE_WORKSPACE"] = str(workspace)
     os.environ["NANOLOUPE_CLASSROOM"] = "1" if args.classroom else "0"
     address = "0.0.0.0" if args.classroom else "127.0.0.1"
@@ -52,6 +55,17 @@ def run(args: argparse.Namespace) -> None:
     sys.argv = [str(APP_FOLDER / "app.py")]
     sys.path.insert(0, str(APP_FOLDER))
     importlib.import_module("app").app.run(config=config)
+
+
+def _choose_workspace(given: Path | None) -> Path:
+    """The folder that the user named, or the usual one, or a temporary one if the home folder is read-only."""
+    workspace = given.expanduser().resolve() if given else default_workspace()
+    if not (given or os.environ.get("NANOLOUPE_WORKSPACE") or can_write_in(workspace)):
+        print(f"{workspace} cannot be written. {TEMPORARY_WORKSPACE_NOTE}", file=sys.stderr)
+        workspace = spare_folder() / "workspace"
+        os.environ["NANOLOUPE_WORKSPACE_NOTE"] = TEMPORARY_WORKSPACE_NOTE
+    workspace.mkdir(parents=True, exist_ok=True)
+    return workspace
 
 
 def _free_port(address: str, wanted: int | None) -> int:

@@ -1,0 +1,57 @@
+"""Makes Numba's cache of compiled code a mere shortcut: when it is read-only, full or damaged, work goes on.
+
+Numba itself fails in each of those cases. The change is made for the whole process, since libraries such as Cellpose
+cache their kernels too. Importing this module makes it, which `engine/__init__.py` does as soon as Numba loads.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from numba.core import caching, dispatcher
+
+
+class _CacheFolderLocator(caching.InTreeCacheLocator):
+    """Nanoloupe's cache folder, for when neither the installation nor the home folder can be written."""
+
+    def get_cache_path(self) -> str:
+        from engine.storing.cache import cache_folder
+
+        return str(cache_folder() / "kernels" / self.get_suitable_cache_subpath(self._py_file))
+
+
+class _ReadOnlyLocator(caching.InTreeCacheLocator):
+    """The last resort: whatever was compiled when Nanoloupe was installed."""
+
+    @classmethod
+    def from_function(cls, py_func: Any, py_file: str) -> Any:
+        return cls(py_func, py_file) if Path(py_file).exists() else None
+
+
+class _Storage(caching.CompileResultCacheImpl):
+    _locator_classes = (*caching.CompileResultCacheImpl._locator_classes, _CacheFolderLocator, _ReadOnlyLocator)
+
+
+class _TolerantCache(caching.FunctionCache):
+    _impl_class = _Storage
+
+    def _load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super()._load_overload(sig, target_context)
+        except Exception:  # unpickling a damaged file raises every kind
+            self._drop_index()
+            return None
+
+    def _save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super()._save_overload(sig, data)
+        except OSError:
+            # The index is written first, and could now name a file that holds an earlier version's code.
+            self._drop_index()
+
+    def _drop_index(self) -> None:
+        with suppress(OSError):
+            Path(self._cache_file._index_path).unlink()
+
+
+dispatcher.FunctionCache = _TolerantCache
