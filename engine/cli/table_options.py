@@ -5,7 +5,9 @@ from typing import Any
 
 from engine.cli.options import positive_number
 
-_SETTINGS = ("columns", "unit", "pixel_nm", "decimal", "channel_names")
+_SETTINGS = ("columns", "unit", "pixel_nm", "decimal", "channel_names", "z_unit", "sigma_unit", "precision_unit")
+# Those of `engine.smlm.formats`, which is too slow to load for a command that may not read a table.
+_UNITS = ("nm", "um", "px", "angstrom", "mm", "m")
 
 
 def add_table_options(parser: argparse.ArgumentParser, *, pixel_option: str | None = "--pixel") -> None:
@@ -18,7 +20,14 @@ def add_table_options(parser: argparse.ArgumentParser, *, pixel_option: str | No
         help="columns by name or by number from 1, for x, y, z, frame, channel, photons, sigma, precision, "
         "p_value, duration or gt_label",
     )
-    group.add_argument("--unit", choices=("nm", "um", "px"), help="of lengths, where the file states none (nm)")
+    group.add_argument("--unit", choices=_UNITS, help="of positions, where the file states none")
+    for quantity in ("z", "sigma", "precision"):
+        group.add_argument(
+            f"--{quantity}-unit",
+            choices=(*_UNITS, "none"),
+            metavar="UNIT",
+            help=f"of {quantity}, if it differs; none keeps it as an extra column",
+        )
     if pixel_option:
         group.add_argument(
             pixel_option, dest="pixel_nm", type=positive_number, metavar="NM", help="camera pixel, for lengths in px"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from engine.errors import InputError
+from engine.errors import InputError, printable
 
 _MOST_STRAYS, _STRAY_GAP_NM = 100, 20_000.0
 
@@ -41,6 +41,7 @@ class Field:
     def __post_init__(self) -> None:
         if missing := [name for name in ("x", "y") if name not in self.table]:
             raise InputError(f"a field needs the column {' and '.join(missing)}.")
+        object.__setattr__(self, "source", printable(self.source))
 
     def __len__(self) -> int:
         return len(self.table)

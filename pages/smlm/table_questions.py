@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from engine.errors import MissingSettingError, describe
-from engine.smlm.formats import column_names
+from engine.smlm.formats import NO_LENGTH, UNIT_WORDS, column_names
 from pages.widgets.files import file_stamp
 from pages.widgets.messages import plain, showing_errors
 
 T = TypeVar("T")
 
-_UNITS = {"nm": "Nanometres", "um": "Micrometres", "px": "Camera pixels"}
+_UNITS = {unit: words.capitalize() for unit, words in UNIT_WORDS.items()}
 _DECIMAL_MARKS = {"comma": "Decimals: 1,234 is just over one", "point": "Thousands: 1,234 is over a thousand"}
 _ASKED_COLUMNS = {"x": "x", "y": "y", "frame": "Frame (optional)", "channel": "Channel (optional)"}
 
@@ -66,6 +66,9 @@ def _ask(setting: str, path: Path, key: str) -> Any:
         )
     if setting == "unit":
         return st.radio("Positions are in", list(_UNITS), index=None, format_func=_UNITS.__getitem__)
+    if setting.endswith("_unit"):
+        choices = {**_UNITS, NO_LENGTH: "It is something else: keep it as it is"}
+        return st.radio("That column is in", list(choices), index=None, format_func=choices.__getitem__)
     if setting == "decimal":
         return st.radio("The comma marks", list(_DECIMAL_MARKS), index=None, format_func=_DECIMAL_MARKS.__getitem__)
     names = _column_names(file_stamp(path), answers(path, key=key).get("decimal"))

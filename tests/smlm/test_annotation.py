@@ -220,7 +220,9 @@ def test_a_workspace_of_format_1_opens(library):
 
 @pytest.mark.parametrize("column", [("1.0", "0.0", "0.0"), ("True", "False", ""), ("1", "", "NaN")])
 def test_labels_may_be_floats_booleans_or_blank(tmp_path, column):
-    (tmp_path / "a.csv").write_text("x,y,gt_label\n" + "".join(f"{i}000,5,{text}\n" for i, text in enumerate(column)))
+    (tmp_path / "a.csv").write_text(
+        "x [nm],y [nm],gt_label\n" + "".join(f"{i}000,5,{text}\n" for i, text in enumerate(column))
+    )
     traced = apply_tracing(read_field(tmp_path / "a.csv"), Tracing([Brush([(2000, 5)], 10)]))
     assert traced.table["gt_label"].tolist() == [1, 0, 1] and label_names(traced) == ["membrane"]
 

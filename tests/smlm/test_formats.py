@@ -1,9 +1,12 @@
 """Every format against its real files, and against files written here for those that have none."""
 
 import ast
+import io
 import json
+import os
 import re
 import shutil
+import sys
 import zipfile
 from dataclasses import replace
 
@@ -170,10 +173,65 @@ def test_parquet_comes_back_whole_and_has_what_locpix_reads(field, tmp_path):
     assert list(read_field(tmp_path / "bare.parquet").table) == ["x", "y"]
 
 
+@pytest.mark.parametrize("names", [("1", "2"), ("561", "647"), ("EREG", "EGFR", "unused")])
+def test_locpix_finds_each_channel_by_its_label_and_each_row_in_its_histogram(field, tmp_path, names):
+    xy = np.random.default_rng(0).uniform(-100, 30_000, (200, 2))
+    table = pd.DataFrame({"x": xy[:, 0], "y": xy[:, 1], "channel": np.int32([1, 0] * 100), "x_pixel": 0.5})
+    write_field(Field(table, names), path := tmp_path / "a.parquet")
+    extras, rows = pq.read_schema(path).metadata, pd.read_parquet(path)
+    channels, labels, sizes = (
+        ast.literal_eval(extras[k].decode()) for k in (b"channels", b"channel_label", b"bin_sizes")
+    )
+    assert len(channels) == len(labels) and [labels[number] for number in channels] == list(names)
+    assert [labels[number] for number in rows["channel"][:2]] == [names[1], names[0]]
+    for axis, size in zip("xy", sizes, strict=True):
+        edges = table[axis].min() + size * np.arange(501)
+        assert rows[f"{axis}_pixel"].dtype == np.int64 and rows[f"{axis}_pixel"].max() == 499
+        np.testing.assert_array_equal(rows[f"{axis}_pixel"], np.digitize(table[axis], edges) - 1)
+    again = read_field(path)
+    pd.testing.assert_frame_equal(again.table, table)
+    assert again.channel_names == names
+
+
+def test_an_earlier_file_keeps_its_channel_numbers_and_its_own_pixel_column(tmp_path):
+    record = {
+        "channels": {"1": "1", "2": "2"},
+        "channel_added": False,
+        "settings": {},
+        "notes": [],
+        "format_version": 1,
+    }
+    table = pa.table({"x": [1.0, 2], "y": [3.0, 4], "channel": [2, 1], "x_pixel": [0.1, 0.2]})
+    pq.write_table(table.replace_schema_metadata({"nanoloupe": json.dumps(record)}), tmp_path / "a.parquet")
+    field = read_field(tmp_path / "a.parquet")
+    assert field.channel_names == ("1", "2") and field.table.values.tolist() == [[1, 3, 1, 0.1], [2, 4, 0, 0.2]]
+
+
+def test_a_field_without_rows_is_written_with_its_columns(field, tmp_path):
+    write_field(field.take(np.zeros(2, bool)), tmp_path / "a.parquet")
+    assert describe_field(tmp_path / "a.parquet")["columns"] == list(field.table)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("write", [write_field, write_thunderstorm, None])
+def test_a_name_that_is_not_utf8_is_read_and_written(field, tmp_path, write):
+    path = tmp_path / os.fsdecode(b"caf\xe9") / os.fsdecode(b"5 \xb5m.table")
+    path.parent.mkdir()
+    if write:
+        write(field, path)
+    else:
+        with h5py.File(path, "w") as file:
+            file["locs"] = np.rec.fromarrays(field.xy.T, names="x,y")
+        path.with_suffix(".yaml").write_text("Pixelsize: 1.0e+00")
+    again = read_field(path)
+    assert again.source == "5 \ufffdm.table" and again.xy.tolist() == field.xy.tolist()
+    write_field(again, io.BytesIO())
+
+
 def test_plain_parquet_keeps_other_columns_of_any_kind(tmp_path):
     columns = [[1.5, 2], [3, 4], [1, None], ["a", None], [[1], [2, 3]], [7, 8]]
     pq.write_table(pa.table(columns, ["X", "Y", "a.b", "a", "list", "a"]), tmp_path / "a.parquet")
-    table = read_field(tmp_path / "a.parquet").table
+    table = read_field(tmp_path / "a.parquet", unit="nm").table
     assert list(table) == ["x", "y", "a.b", "a", "a (column 5)", "list"]
     assert table.drop(columns="list").iloc[0].tolist() == [1.5, 3, 1, "a", 7]
 
@@ -185,3 +243,25 @@ def test_thunderstorm_csv_counts_frames_from_one_and_reads_back(field, tmp_path)
     assert written["frame"].tolist() == [1, 8]
     again = read_field(tmp_path / "a.csv")
     assert again.settings["read"]["format"] == "ThunderSTORM" and again.xy.tolist() == field.xy.tolist()
+
+
+def test_thunderstorm_csv_has_numbers_and_names_that_java_reads(field, tmp_path):
+    odd = [np.nan, np.inf, -np.inf, 1e-7, 2.5e22]
+    table = pd.DataFrame({"x": 1.0, "y": 2.0, "precision": odd, "x [px]": 3, 'a,"b"': True, "channel": np.int32(1)})
+    write_thunderstorm(Field(table, ("561", "647")), tmp_path / "a.csv")
+    header, *rows = (line.split(",") for line in (tmp_path / "a.csv").read_text().splitlines())
+    assert len({name.strip('"').partition(" [")[0] for name in header}) == len(rows[0]) == len(table.columns) + 2
+    written = [row[header.index('"uncertainty_xy [nm]"')] for row in rows]
+    assert written == ["NaN", "Infinity", "-Infinity", "1E-7", "2.5E22"]
+    again = read_field(tmp_path / "a.csv")
+    np.testing.assert_array_equal(again.table["precision"], odd)
+    assert again.channel_names == ("647",)
+
+
+@pytest.mark.parametrize("depth", [{}, {"z": [-40.0, 90]}])
+def test_thunderstorm_csv_has_the_columns_that_picasso_requires(field, tmp_path, depth):
+    write_thunderstorm(field.with_columns(sigma=[120, 140], precision=[8, 9], bg=[3, 4], **depth), tmp_path / "a.csv")
+    written = pd.read_csv(tmp_path / "a.csv")
+    widths = ["sigma1 [nm]", "sigma2 [nm]"] if depth else ["sigma [nm]"]
+    required = ["intensity [photon]", "offset [photon]", "uncertainty_xy [nm]", *widths]
+    assert written[required].iloc[1].tolist() == [6, 4, 9] + [140] * len(widths)

@@ -58,25 +58,25 @@ def test_any_numbers_that_pandas_writes_come_back_exactly(tmp_path_factory, seed
     rng, path = np.random.default_rng(seed), tmp_path_factory.getbasetemp() / "written.txt"
     table = pd.DataFrame(rng.normal(size=(rng.integers(1, 60), 2)) * 10.0 ** rng.integers(-6, 9), columns=["y", "x"])
     table.to_csv(path, sep=marks[0], decimal=marks[1], lineterminator=line_end, index=False)
-    np.testing.assert_array_equal(read_field(path).xy, table[["x", "y"]])
+    np.testing.assert_array_equal(read_field(path, unit="nm").xy, table[["x", "y"]])
 
 
 def test_a_column_may_change_type_from_one_block_to_the_next(read, monkeypatch):
     monkeypatch.setattr(text._blocks, "__defaults__", (64,))
-    field = read("x;y;note\n" + "1;2;3\n" * 50 + "1,5;2,25;text\n")
+    field = read("x;y;note\n" + "1;2;3\n" * 50 + "1,5;2,25;text\n", unit="nm")
     assert field.xy.sum(axis=0).tolist() == [51.5, 102.25] and set(field.table["note"]) == {"3", "text"}
 
 
 @pytest.mark.parametrize(
     ("content", "setting", "answer", "xy"),
     [
-        ("east,north\n1,2\n", "columns", {"x": "EAST", "y": 2}, [1, 2]),
-        ("1,2\n3,4\n", "columns", {"x": 2, "y": 1}, [2, 1]),
-        ("x,x,y\n1,2,3\n", "columns", {"x": 2}, [2, 3]),
+        ("east,north\n1,2\n9000,0\n", "columns", {"x": "EAST", "y": 2}, [1, 2]),
+        ("1,2\n3,9000\n", "columns", {"x": 2, "y": 1}, [2, 1]),
+        ("x,x,y\n1,2,3\n0,9000,0\n", "columns", {"x": 2}, [2, 3]),
         ("x [px],y [px]\n1,2\n", "pixel_nm", 100, [100, 200]),
         ("x [a.u.],y [a.u.]\n1,2\n", "unit", "um", [1000, 2000]),
-        ("x;y\n1,234;5,678\n", "decimal", "point", [1234, 5678]),
-        ("x;y\n1,234;5,678\n", "decimal", "comma", [1.234, 5.678]),
+        ("x [nm];y [nm]\n1,234;5,678\n", "decimal", "point", [1234, 5678]),
+        ("x [nm];y [nm]\n1,234;5,678\n", "decimal", "comma", [1.234, 5.678]),
     ],
 )
 def test_what_cannot_be_known_is_asked_for(read, content, setting, answer, xy):
@@ -87,9 +87,9 @@ def test_what_cannot_be_known_is_asked_for(read, content, setting, answer, xy):
 
 
 def test_assumptions_and_dropped_rows_are_told(read):
-    lost, assumed = sorted(read("x,y,frame\n1,2,1\nNaN,3,2\n200,100,3\n").notes)
+    lost, assumed = sorted(read("x,y,frame\n1,2,1\nNaN,3,2\n20000,100,3\n").notes)
     assert lost == "1 of 3 rows have no position and were left out."
-    assert "nanometres were assumed" in assumed and "may be camera pixels" in assumed
+    assert "nanometres were assumed" in assumed
 
 
 @pytest.mark.parametrize(

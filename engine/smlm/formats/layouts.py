@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 LENGTHS = ("x", "y", "z", "sigma", "precision")
 QUANTITIES = ("x", "y", "z", "frame", "channel", "photons", "sigma", "precision", "p_value", "duration", "gt_label")
@@ -13,12 +13,15 @@ _UNIT_SPELLINGS = {
     "nm": ("nm", "nanometer", "nanometers", "nanometre", "nanometres"),
     "um": ("um", "μm", "micron", "microns", "micrometer", "micrometers", "micrometre", "micrometres"),
     "px": ("px", "pix", "pixel", "pixels"),
+    "angstrom": ("å", "angstrom", "angstroms", "ångström", "ångströms"),
+    "mm": ("mm", "millimeter", "millimeters", "millimetre", "millimetres"),
+    "m": ("m", "meter", "meters", "metre", "metres"),
     "nm^2": ("nm^2", "nm2", "nm²"),
     "photon": ("photon", "photons"),
 }
 _UNITS = {spelling: unit for unit, spellings in _UNIT_SPELLINGS.items() for spelling in spellings}
 _UNIT_IN_BRACKETS = re.compile(r"(.*)[\[(]([^\[\]()]*)[\])]\W*", re.DOTALL)
-_UNIT_AT_END = re.compile(r"(.*?)(?:[\s_]+in)?[\s_/.,]+(nm|um|μm|px|pix)\W*", re.DOTALL)
+_UNIT_AT_END = re.compile(r"(.*?)(?:[\s_]+in)?[\s_/.,]+(nm|um|μm|mm|å|px|pix)\W*", re.DOTALL)
 
 
 def known_unit(text: str) -> str | None:
@@ -58,6 +61,7 @@ class Layout:
     marks: tuple[str, ...]
     quantities: Mapping[str, tuple[Source, ...]]
     unit: str = ""  # of lengths whose names state none; blank where the format does not say
+    z_units: tuple[str, ...] = ("nm", "um", "px")  # what z may be in, beside positions in pixels
 
     def sources(self, quantity: str) -> tuple[Source, ...]:
         return self.quantities.get(quantity, PLAIN.quantities[quantity])
@@ -75,7 +79,7 @@ PLAIN = Layout(
         "x": _axis("x"),
         "y": _axis("y"),
         "z": _axis("z"),
-        "frame": _any_of("frame", "frame index", "frame number", "frame ix", "frame id", "frames"),
+        "frame": _any_of("frame", "frame index", "frame number", "frame ix", "frame id"),
         "channel": _any_of("channel", "channel name", "channel index"),
         "photons": _any_of("photons", "photon count", "n photons", "phot", "intensity"),
         "sigma": _any_of("sigma", "sigma x & sigma y", "sigma1 & sigma2", "psf sigma", "sx & sy"),
@@ -87,7 +91,6 @@ PLAIN = Layout(
             "x precision & y precision",
             "uncertainty x & uncertainty y",
             "lpx & lpy",
-            "error",
         ),
         "p_value": _any_of("p value"),
         "duration": _any_of("duration", "detections"),
@@ -95,32 +98,33 @@ PLAIN = Layout(
     },
 )
 NANOLOUPE = Layout("Nanoloupe", (), {quantity: _any_of(quantity) for quantity in QUANTITIES}, "nm")
-LOCPIX = Layout("locpix", (), {}, "nm")
-SMLM = Layout(".smlm", (), {}, "nm")
+LOCPIX = Layout("locpix", (), {})
+SMLM = Layout(".smlm", (), {})
 DECODE = Layout("DECODE", (), {"precision": _any_of("x sig & y sig")})
 _RAPIDSTORM = Layout(
     "rapidSTORM",
     ("Position-0-0", "Position-1-0"),
     {
-        "x": _any_of("Position-0-0"),
-        "y": _any_of("Position-1-0"),
-        "z": _any_of("Position-2-0"),
+        "x": _any_of("Position-0-0", unit="nm"),
+        "y": _any_of("Position-1-0", unit="nm"),
+        "z": _any_of("Position-2-0", unit="nm"),
         "frame": _any_of("ImageNumber-0-0"),
-        "sigma": _any_of("PSFWidth-0-0 & PSFWidth-1-0", factor=_SIGMA_PER_FWHM),
-        "precision": _any_of("Position-0-0-uncertainty & Position-1-0-uncertainty"),
+        "sigma": _any_of("PSFWidth-0-0 & PSFWidth-1-0", unit="nm", factor=_SIGMA_PER_FWHM),
+        "precision": _any_of("Position-0-0-uncertainty & Position-1-0-uncertainty", unit="nm"),
     },
     "nm",
 )
-PICASSO = Layout("Picasso", ("x", "y", "lpx", "lpy"), {"z": _any_of("z", unit="nm"), "duration": _any_of("len")}, "px")
+# Its localiser saves z in nm, and some of its other tools in pixels.
+PICASSO = Layout("Picasso", ("x", "y", "lpx", "lpy"), {"duration": _any_of("len")}, "px", ("nm", "px"))
 SMAP = Layout(
     "SMAP",
     ("xnm", "ynm", "locprecnm"),
     {
-        "x": _any_of("xnm"),
-        "y": _any_of("ynm"),
-        "z": _any_of("znm"),
-        "sigma": _any_of("PSFxnm & PSFynm", "PSFxnm"),
-        "precision": _any_of("locprecnm"),
+        "x": _any_of("xnm", unit="nm"),
+        "y": _any_of("ynm", unit="nm"),
+        "z": _any_of("znm", unit="nm"),
+        "sigma": _any_of("PSFxnm & PSFynm", "PSFxnm", unit="nm"),
+        "precision": _any_of("locprecnm", unit="nm"),
     },
     "nm",
 )
@@ -138,7 +142,7 @@ _CODI = Layout(
     "ONI CODI",
     ("x [nm]", "frameIndex"),
     {
-        "photons": _any_of("intensity_mean", "intensity", "photons"),
+        "photons": _any_of("intensity_mean", "intensity", "photons", unit="photon"),
         "sigma": _any_of("sigmaX_mean & sigmaY_mean", "sigmaX & sigmaY"),
         "precision": _any_of("variance_x & variance_y", "precision"),
     },
@@ -165,7 +169,28 @@ _VUTARA = Layout(
 _NIMOS = Layout("ONI NimOS", ("Channel", "Frame", "X (nm)", "Photons"), {"sigma": _any_of("PSF Sigma X & PSF Sigma Y")})
 _THUNDERSTORM = (Layout("ThunderSTORM", (f"x [{unit}]", f"y [{unit}]", "frame"), {}) for unit in ("nm", "px"))
 
-_RECOGNISED_BY_NAMES = (_RAPIDSTORM, SMAP, ELYRA, _CODI, _NSTORM, _VUTARA, _NIMOS, *_THUNDERSTORM, PICASSO)
+_PYME = Layout(
+    "PYME",
+    ("x", "y", "t", "error_x"),
+    {
+        "frame": _any_of("frame", "t"),
+        "channel": _any_of("channel", "probe"),
+        "sigma": _any_of("sig", "sigma", "sigx & sigy"),
+        "precision": _any_of("error_x & error_y", "error_x"),
+    },
+)
+_BSTORE = Layout(
+    "B-Store",
+    ("x", "y", "uncertainty", "intensity", "offset", "loglikelihood"),
+    {"photons": _any_of("intensity", unit="photon")},
+)
+_RSMLM = Layout("RSMLM", ("x", "y", "moleculeIndex", "error"), {"precision": _any_of("error")})
+
+_RECOGNISED_BY_NAMES = (
+    *(_RAPIDSTORM, SMAP, ELYRA, _CODI, _NSTORM, _VUTARA, _NIMOS, *_THUNDERSTORM),
+    replace(PICASSO, unit=""),  # outside its HDF5 file, the table may have been converted
+    *(_PYME, _BSTORE, _RSMLM),
+)
 
 
 def recognise(names: Sequence[str]) -> Layout:

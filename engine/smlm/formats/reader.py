@@ -22,8 +22,8 @@ _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 def read_field(path: str | Path, *, progress: Progress = silent, **options: Any) -> Field:
     """Read a localisation table in any known format, with every length in nm.
 
-    `options` are those of `TableOptions`: `columns`, `unit`, `pixel_nm`, `decimal` and `channel_names`. Where
-    one is needed and missing, a `MissingSettingError` names it.
+    `options` are those of `TableOptions`, such as `columns`, `unit`, `pixel_nm`, `decimal` and `channel_names`.
+    Where one is needed and missing, a `MissingSettingError` names it.
     """
     field = _read_even_if_empty(Path(path), TableOptions(**options), progress)
     if not len(field):
@@ -85,7 +85,7 @@ def _read_stored(path: Path, decimal: str | None, progress: Progress) -> StoredT
     if (is_hdf5 := _HDF5_SIGNATURE in (start[:8], start[512:])) or start.startswith(b"MATLAB "):
         from engine.smlm.formats import hdf5
 
-        return hdf5.read_hdf5(path) if is_hdf5 else hdf5.read_old_matlab(path)
+        return hdf5.read_hdf5(path) if is_hdf5 else hdf5.read_smap(path)
     if is_sidecar(path):
         raise InputError("this is Picasso's sidecar, not a localisation table; open the HDF5 file of the same name.")
     return read_text(path, decimal=decimal, progress=progress)

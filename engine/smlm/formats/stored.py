@@ -11,9 +11,12 @@ import pyarrow as pa
 from engine import limits
 from engine.errors import InputError, require_positive
 from engine.smlm.formats.layouts import QUANTITIES, Layout
+from engine.smlm.formats.units import NO_LENGTH, UNITS
 
-UNITS = ("nm", "um", "px")
 DECIMAL_MARKS = {"point": ".", "comma": ","}
+COLUMNS = limits.Limit(2000, "columns")
+TEXT_BYTES = limits.Limit(2**31, "bytes of text in one table (once unpacked)")
+METADATA_BYTES = limits.Limit(2**24, "bytes of metadata")
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,13 @@ class TableOptions:
     ----------
     columns : mapping
         The column that holds a quantity, by name or by number from 1: `{"x": "east", "y": 2}`.
-    unit : {"nm", "um", "px"}
-        The unit of lengths where the file states none.
+    unit : {"nm", "um", "px", "angstrom", "mm", "m"}
+        The unit of positions where the file states none, and of other lengths whose values fit it.
+    z_unit, sigma_unit, precision_unit : one of those, or "none"
+        The unit of that column where the file states none. With "none" it is kept as it is, as an extra column.
     pixel_nm : float
-        The camera pixel, for lengths in pixels. It implies `unit="px"`, and replaces a size that the file states.
+        The camera pixel, for lengths in pixels. It replaces a size that the file states, and implies `unit="px"`
+        unless the field would then be wider than any camera.
     decimal : {"point", "comma"}
         The decimal mark of a text file, where 1,234 could be read either way.
     channel_names : sequence of str
@@ -39,6 +45,9 @@ class TableOptions:
     pixel_nm: float | None = None
     decimal: str | None = None
     channel_names: Sequence[str] | None = None
+    z_unit: str | None = None
+    sigma_unit: str | None = None
+    precision_unit: str | None = None
 
     def __post_init__(self) -> None:
         if self.pixel_nm is not None:
@@ -46,6 +55,8 @@ class TableOptions:
         for quantity in self.columns or ():
             _require_one_of("a column's role", quantity, QUANTITIES)
         _require_one_of("unit", self.unit or UNITS[0], UNITS)
+        for name in ("z_unit", "sigma_unit", "precision_unit"):
+            _require_one_of(name, getattr(self, name) or NO_LENGTH, (*UNITS, NO_LENGTH))
         _require_one_of("decimal", self.decimal or "point", tuple(DECIMAL_MARKS))
 
 
@@ -81,9 +92,15 @@ def named_columns(names: Sequence[str], table: pa.Table) -> dict[str, pa.Chunked
 
 
 def check_size(rows: int, columns: int) -> None:
-    """Refuse a table that is too long, or too large once its values are unpacked."""
+    """Refuse a table that is too long, too wide, or too large once its values are unpacked."""
     limits.ROWS.check(rows)
+    COLUMNS.check(columns)
     limits.TABLE_BYTES.check(8 * rows * columns)
+
+
+def count_columns(row_type: np.dtype) -> int:
+    """How many columns `array_columns` makes of records of this type."""
+    return sum(math.prod(row_type[name].shape) for name in row_type.names or ())
 
 
 def array_columns(arrays: Mapping[str, np.ndarray]) -> dict[str, pa.ChunkedArray]:

@@ -14,13 +14,15 @@ from engine import limits
 from engine.errors import InputError
 from engine.running.progress import Progress
 from engine.smlm.formats.layouts import ELYRA, recognise
-from engine.smlm.formats.stored import StoredTable, check_size, named_columns
+from engine.smlm.formats.stored import TEXT_BYTES, StoredTable, check_size, named_columns
 from engine.smlm.formats.text_header import SPACES, Header, find_header
 
 GZIP_SIGNATURE = b"\x1f\x8b"
 _BLOCK_BYTES = 16 * 2**20
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 400
+_LONGEST_NUMBER = 32  # bytes, with its quotes and separator
+_SKIPPED_LINES = limits.Limit(100_000, "comments and blank lines among the rows")
 _TOTALS_ROW = re.compile(rb'(?i)(?<=[\r\n])"?(?:totals?|sum|mean|average):?"?[\t,;| ][^\r\n]*\s*\Z')
 
 
@@ -79,6 +81,7 @@ def _check_size(path: Path, columns: int) -> None:
     """Count the lines of a file that could be over a limit, without keeping any."""
     size = path.stat().st_size
     limits.TABLE_BYTES.check(size)
+    check_size(0, columns)
     head, share = next(_blocks(path, _HEAD_BYTES))
     with path.open("rb") as file:
         packed = file.read(2) == GZIP_SIGNATURE
@@ -90,6 +93,7 @@ def _check_size(path: Path, columns: int) -> None:
         unpacked, lines = unpacked + len(block), lines + _count_lines(block)
         limits.TABLE_BYTES.check(unpacked)
         check_size(lines - 1, columns)
+        TEXT_BYTES.check(unpacked - _LONGEST_NUMBER * lines * columns)
 
 
 def _count_lines(block: bytes) -> int:
@@ -107,10 +111,13 @@ def _parse(block: bytes, header: Header, *, is_last: bool) -> pa.Table:
     if not block.isascii():
         block = block.decode(errors="replace").encode()
     uneven: list[csv.InvalidRow] = []
+    skipped = 0
 
     def skip_if_not_data(row: csv.InvalidRow) -> str:
+        nonlocal skipped
         if re.fullmatch(r'[\s,;|"\x1a]*(#.*)?', row.text):
-            return "skip"
+            skipped += 1
+            return "skip" if skipped <= _SKIPPED_LINES.most else "error"
         uneven.append(row)
         return "error"
 
@@ -124,6 +131,7 @@ def _parse(block: bytes, header: Header, *, is_last: bool) -> pa.Table:
             csv.ConvertOptions(decimal_point=header.decimal_mark, true_values=["True"], false_values=["False"]),
         )
     except pa.ArrowInvalid:
+        _SKIPPED_LINES.check(skipped)
         if not uneven:
             raise
     row = uneven[0]

@@ -11,7 +11,7 @@ from engine.smlm.formats.stored import DECIMAL_MARKS
 
 SPACES = " "
 _SEPARATORS = ("\t", ";", "|", ",", SPACES)
-_NUMBER = re.compile(r"[-+−]?(?:(?:\d[\d.,\xa0\u202f]*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+−]?(?:(?:\d[\d.,\xa0\u202f]*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.IGNORECASE)
 _ENDS_IN_COMMA_PART = re.compile(r"[^,]*,\d+(?:e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _MOST_LINES_ABOVE = 200

@@ -27,6 +27,7 @@ from engine.smlm.segmentation.density import density_images
 from engine.smlm.segmentation.model import FULL_DEPTH_NM, PAPER_PIXEL_NM, Model, Outlines, Prediction
 from engine.smlm.segmentation.truth import identity
 from engine.storing.files import Target, as_bytes, writing
+from engine.storing.hdf5 import check_dataset, member
 from engine.storing.workspace import safe_name
 
 _PROBABILITIES, _CELLS = "_Probabilities", "_Multicut Segmentation"
@@ -116,11 +117,10 @@ def _read_first_channel(path: Path, shape: tuple[int, int]) -> np.ndarray:
                 _check_size(tiff.series[0].shape, shape)
                 return _first_channel(tiff.series[0].asarray(), tiff.series[0].axes.lower(), shape)
         with h5py.File(path, "r") as file:
-            if not isinstance(file.get("exported_data", getlink=True), h5py.HardLink):
+            if not isinstance(data := member(file, "exported_data"), h5py.Dataset):
                 raise InputError("it lacks the dataset exported_data.")
-            data = file["exported_data"]
-            if data.is_virtual or data.external:
-                raise InputError("its data lie in other files.")
+            _check_size(data.shape, shape)
+            check_dataset(data)
             tags = json.loads(data.attrs["axistags"])["axes"] if "axistags" in data.attrs else []
             return _first_channel(data, "".join(tag["key"] for tag in tags), shape)
 
