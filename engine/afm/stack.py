@@ -33,6 +33,8 @@ class Stack:
         Which particle each frame shows, and which frame of the movie it was cut from.
     left_out : ndarray of str, shape (frame,), optional
         Why a frame stays out of maps and states; empty for one that is used.
+    missing : ndarray of bool, shape (frame, y, x), optional
+        Where nothing was measured, if anywhere. `heights` holds stand-ins there, and such a frame is left out.
     """
 
     heights: np.ndarray
@@ -44,6 +46,7 @@ class Stack:
     particles: np.ndarray | None = None
     movie_frames: np.ndarray | None = None
     left_out: np.ndarray | None = None
+    missing: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         heights = np.ascontiguousarray(self.heights, dtype=np.float32)
@@ -55,6 +58,8 @@ class Stack:
         for name, column in self.frame_table.items():
             if len(column) != len(heights):
                 raise InputError(f"{name} has {len(column)} entries for {len(heights)} frames.")
+        if self.missing is not None and self.missing.shape != heights.shape:
+            raise InputError(f"missing has shape {self.missing.shape}, and heights {heights.shape}.")
         object.__setattr__(self, "heights", heights)
         object.__setattr__(self, "pixel_nm", float(self.pixel_nm))
 
@@ -71,10 +76,15 @@ class Stack:
         """A mask of the frames that are not left out."""
         return np.ones(len(self), bool) if self.left_out is None else np.asarray(self.left_out) == ""
 
+    def measured_heights(self) -> np.ndarray:
+        """The heights, with NaN where nothing was measured."""
+        return self.heights if self.missing is None else np.where(self.missing, np.float32(np.nan), self.heights)
+
     def take(self, frames: np.ndarray | slice) -> "Stack":
         """The frames chosen by indices, a mask or a slice."""
         columns: dict[str, Any] = {name: column[frames] for name, column in self.frame_table.items()}
-        return replace(self, heights=self.heights[frames], **columns)
+        missing = self.missing[frames] if self.missing is not None and self.missing[frames].any() else None
+        return replace(self, heights=self.heights[frames], missing=missing, **columns)
 
     def without_left_out(self) -> "Stack":
         """The frames that maps and states may use."""
@@ -86,7 +96,7 @@ class Stack:
 
     def as_image(self, heights: np.ndarray, pixel_nm: float | None = None) -> "Stack":
         """An image made from all the frames, such as their mean: of the same source, with no per-frame table."""
-        unknown: dict[str, Any] = dict.fromkeys(PER_FRAME)
+        unknown: dict[str, Any] = dict.fromkeys((*PER_FRAME, "missing"))
         return replace(self, heights=heights, pixel_nm=pixel_nm or self.pixel_nm, **unknown)
 
     def mean(self) -> "Stack":

@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.cli.options import positive_number
 
-_SETTINGS = ("pixel_nm", "pixel_y_nm", "height_unit", "frame_axis", "channel")
+_SETTINGS = ("pixel_nm", "pixel_y_nm", "height_unit", "frame_axis", "first_row", "channel")
 
 
 def add_stack_options(parser: argparse.ArgumentParser, *, pixel_option: str | None = "--pixel") -> None:
@@ -18,9 +18,10 @@ def add_stack_options(parser: argparse.ArgumentParser, *, pixel_option: str | No
         )
     group.add_argument("--pixel-y", dest="pixel_y_nm", type=positive_number, metavar="NM", help="if not square")
     group.add_argument(
-        "--height-unit", choices=("nm", "um", "m", "angstrom", "pm"), help="for a file that does not state it"
+        "--height-unit", choices=("nm", "um", "m", "angstrom", "pm"), help="for a file that states no length"
     )
     group.add_argument("--frame-axis", choices=("first", "last"), help="the axis of a bare array that counts frames")
+    group.add_argument("--first-row", choices=("top", "bottom"), help="where a bare array's first row lies")
     group.add_argument("--channel", metavar="NAME", help="a channel or variable (default: the height)")
 
 

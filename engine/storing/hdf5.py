@@ -1,6 +1,8 @@
 """Reading HDF5 files that come from anywhere: nothing outside the file is opened, and sizes are checked first."""
 
 import math
+import zlib
+from contextlib import suppress
 from typing import Any
 
 import h5py
@@ -10,6 +12,9 @@ from engine.limits import Limit
 
 # HDF5 unpacks a whole chunk to give any one value of it.
 _CHUNK_BYTES = Limit(2**30, "bytes in one HDF5 chunk (once unpacked)")
+_MOST_COMPRESSION = 4096  # four times that of zlib; what is past it was never written, and reads as a fill value
+_HARMLESS_BYTES = 2**26
+_PIECE = 2**20
 
 
 def member(group: h5py.Group, name: str) -> Any:
@@ -29,9 +34,28 @@ def members(group: h5py.Group) -> dict[str, Any]:
 
 def check_dataset(dataset: h5py.Dataset) -> None:
     """Refuse a dataset that was never written or has oversized chunks. Its shape is the caller's to check."""
-    _CHUNK_BYTES.check(math.prod(dataset.chunks or ()) * dataset.dtype.itemsize)
-    if dataset.size and dataset.id.get_storage_size() == 0:
+    _CHUNK_BYTES.check(chunk_bytes := math.prod(dataset.chunks or ()) * dataset.dtype.itemsize)
+    stored = dataset.id.get_storage_size()
+    if dataset.size and (not stored or dataset.nbytes > _MOST_COMPRESSION * stored + _HARMLESS_BYTES):
         raise InputError("it describes data that it does not hold.")
+    layout = dataset.id.get_create_plist()
+    filters = [layout.get_filter(index)[0] for index in range(layout.get_nfilters())]
+    if len(set(filters)) < len(filters):
+        raise InputError("it is damaged: its data are compressed twice over.")
+    if h5py.h5z.FILTER_DEFLATE in filters:
+        dataset.id.chunk_iter(lambda chunk: _check_chunk(dataset, chunk, chunk_bytes))
+
+
+def _check_chunk(dataset: h5py.Dataset, chunk: Any, chunk_bytes: int) -> None:
+    """HDF5 makes room for whatever a chunk unpacks to, whichever size the dataset gives it."""
+    if 1024 * chunk.size < 4 * (chunk_bytes + _HARMLESS_BYTES):  # zlib packs about a thousandfold at most
+        return
+    packed, unpacker, unpacked = dataset.id.read_direct_chunk(chunk.chunk_offset)[1], zlib.decompressobj(), 0
+    with suppress(zlib.error):  # HDF5 stops there too, and says so
+        for start in range(0, len(packed), _PIECE // 64):
+            unpacked += len(unpacker.decompress(packed[start : start + _PIECE // 64]))
+            if unpacked > chunk_bytes + _PIECE:
+                raise InputError("it is damaged: a chunk unpacks to more than its size.")
 
 
 def read_dataset(dataset: h5py.Dataset, most_bytes: Limit) -> Any:

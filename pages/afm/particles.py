@@ -103,7 +103,7 @@ def _show_actions(choices: Choices) -> None:
 def _show_downloads(movie: Movie, kept: Particles) -> None:
     name = Path(movie.source).stem
     with st.popover("Download", icon=":material/download:"):
-        download("Stack of crops (TIFF)", lambda: as_bytes(write_stack, kept.as_movie()), f"{name}-particles.tif")
+        download("Stack of crops (TIFF)", lambda: as_bytes(write_stack, kept.crops), f"{name}-particles.tif")
         download("Table of picks (CSV)", partial(as_bytes, write_picks, kept), f"{name}-particles{PICKS_SUFFIX}")
         if np.prod(movie.shape) <= limits.STACK_PIXELS.most / 4:  # a download is held in memory
             levelled = levelled_movie(movie, kept.settings, kept.left_out)

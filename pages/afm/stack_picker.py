@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from engine.afm.formats import FRAME_AXES, HEIGHT_UNITS, Movie, open_movie
+from engine.afm.formats import FIRST_ROWS, FRAME_AXES, HEIGHT_UNITS, Movie, open_movie
 from engine.afm.stack import Stack
 from engine.errors import MissingSettingError, describe
 from pages.widgets.files import file_stamp, pick_files
@@ -15,7 +15,7 @@ from pages.widgets.session import carried
 
 T = TypeVar("T")
 _FORMATS = (
-    "High-speed .asd, JPK, Bruker, Asylum .ibw, Gwyddion .gwy, TIFF, .npy, .npz or .mat. "
+    "High-speed .asd, JPK, Bruker, Asylum .ibw, Park, Gwyddion .gwy, TIFF, .npy, .npz, .mat or a text matrix. "
     "Several single scans make one movie, in the order of their names."
 )
 _UNIT_NAMES = {"nm": "nm", "um": "µm", "m": "m", "angstrom": "Å", "pm": "pm"}
@@ -32,9 +32,11 @@ def pick_stack(example: Callable[[], Stack], *, example_name: str = "Simulated e
         paths = pick_files("Stack of particles", key="stack", multiple=True, help=_FORMATS)
         source = _choose_source(paths, example_name)
     if source == _FILE:
-        movie = _open_asking(paths, "stack")
-        with showing_errors():
-            return None if movie is None else _kept("stack/read", movie, movie.read, "Reading the frames")
+        if (movie := _open_asking(paths, "stack")) is not None:
+            with showing_errors():
+                stack = _kept("stack/read", movie, movie.read, "Reading the frames")
+                _show_notes([note for note in stack.notes if note not in movie.notes])
+                return stack
         return None
     return carried("stack") if source == _CARRIED else example()
 
@@ -89,9 +91,10 @@ def _open_asking(paths: Sequence[Path], key: str) -> Movie | None:
                 if st.form_submit_button("Open", type="primary") and given is not None:
                     answers[error.setting] = given
                     st.rerun()
-            return None
-        _offer_corrections(movie, answers, form)
-        return movie
+        else:
+            _offer_corrections(movie, answers, form)
+            _show_notes(movie.notes)
+            return movie
     if answers:  # an answer may be what is wrong
         st.button("Answer again", key=f"{form}/again", on_click=answers.clear)
     return None
@@ -100,19 +103,27 @@ def _open_asking(paths: Sequence[Path], key: str) -> Movie | None:
 def _offer_corrections(movie: Movie, answers: dict[str, Any], form: str) -> None:
     unstated = {**movie.assumed, **answers}
     notes = [f"{len(movie):,} × {movie.shape[1]} × {movie.shape[2]} pixels of {movie.pixel_nm:.4g} nm."]
-    if "height_unit" in movie.assumed:
-        notes.append(f"The file states no height unit; only {_UNIT_NAMES[unstated['height_unit']]} fits its values.")
-    if "frame_axis" in movie.assumed:
+    if unit := unstated.get("height_unit"):
+        why = "the only unit that fits them" if "height_unit" in movie.assumed else "as you said"
+        notes.append(f"Heights are read in {_UNIT_NAMES[unit]}, {why}.")
+    if "frame_axis" in unstated:
         notes.append(f"Frames are taken along the {unstated['frame_axis']} axis.")
+    if "first_row" in unstated:
+        notes.append(f"The first row is the {unstated['first_row']}.")
     st.sidebar.caption(" ".join(notes))
     shown: dict[str, Any] = {"channel": movie.channel} if len(movie.channels) > 1 else {}
     shown |= {name: unstated.get(name) for name in ("pixel_nm", "pixel_y_nm")}
-    shown |= {name: unstated[name] for name in ("height_unit", "frame_axis") if name in unstated}
+    shown |= {name: unstated[name] for name in ("height_unit", "frame_axis", "first_row") if name in unstated}
     with st.sidebar.expander("Channel and calibration"), st.form(f"{form}/corrections", border=False):
         given = {name: _ask(name, movie.channels, value) for name, value in shown.items()}
         if st.form_submit_button("Read again"):
             answers.update({name: value for name, value in given.items() if value != shown[name]})
             st.rerun()
+
+
+def _show_notes(notes: Sequence[str]) -> None:
+    for note in notes:
+        st.sidebar.info(plain(note))
 
 
 def _ask(setting: str, channels: Sequence[str], value: Any) -> Any:
@@ -128,6 +139,7 @@ def _ask(setting: str, channels: Sequence[str], value: Any) -> Any:
         "channel": ("Channel", {name: name for name in channels}),
         "height_unit": ("Heights are in", {unit: _UNIT_NAMES[unit] for unit in HEIGHT_UNITS}),
         "frame_axis": ("Frames run along", {axis: f"The {axis} axis" for axis in FRAME_AXES}),
+        "first_row": ("The first row is", {side: f"The {side}" for side in FIRST_ROWS}),
     }[setting]
     index = list(names).index(value) if value in names else None
     return st.selectbox(label, list(names), index, format_func=names.__getitem__)

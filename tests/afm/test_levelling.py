@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from engine.afm import Stack, level, read_stack
+from engine.afm.formats import Movie
 from engine.afm.movies import Levelling, unusable_frames
 from engine.afm.movies.simulation import simulate_movie
 from tests.afm.surfaces import as_measured, domes, lattice, patch
@@ -59,6 +60,16 @@ def test_a_noiseless_simulation_is_left_as_it_is():
     np.testing.assert_allclose(level(Stack(CROWD, 1.0)).heights[0], CROWD, atol=0.01)
 
 
+@pytest.mark.parametrize("gap", [np.s_[50:], np.s_[30:110], np.s_[:, 70:], np.s_[20:70, 30:130]])
+def test_a_gap_does_not_tilt_or_raise_what_was_measured(gap):
+    heights = as_measured(CROWD).heights
+    heights[0][gap] = np.nan
+    levelled = level(Movie.of(Stack(heights, 1.0)).read())
+    np.testing.assert_array_equal(levelled.missing, np.isnan(heights))
+    error = (levelled.heights - CROWD)[~levelled.missing]
+    assert abs(error.mean()) < 0.03 and error.std() < 0.12  # the noise is 0.1
+
+
 def test_without_line_levelling_the_plane_goes_and_the_streaks_stay():
     y, x = np.mgrid[:SIDE, :SIDE]
     streaks = np.where(y % 2, 0.2, -0.2)
@@ -68,7 +79,7 @@ def test_without_line_levelling_the_plane_goes_and_the_streaks_stay():
 
 
 def test_the_tiles_of_a_real_file_come_out_equally_tall(data):
-    heights = level(read_stack(data / "afm/stacks/squares_unlevelled_imagej.tif", pixel_nm=1)).heights
+    heights = level(read_stack(data / "afm/stacks/squares_unlevelled_imagej.tif", pixel_nm=1, height_unit="nm")).heights
     assert np.median(heights[heights < 0.5]) == pytest.approx(0, abs=0.01)
     assert np.quantile(heights[heights > 0.5], [0.15, 0.95]) == pytest.approx([1, 1], abs=0.12)
 

@@ -1,6 +1,7 @@
 import pickle
 import tempfile
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -103,7 +104,28 @@ def test_a_tall_lump_of_dirt_does_not_set_the_size():
 def test_the_roughness_of_a_real_support_is_not_picked(data):
     found = find_particles(open_movie(data / "afm/instruments/bruker_fastscan.001"))
     assert len(found) < 8
-    assert found.particle_at(0, 19.5, -17.3) is not None  # the one molecule that stands clear
+    assert found.particle_at(0, 19.5, -27.3) is not None  # the one molecule that stands clear
+
+
+@pytest.mark.parametrize("method", ["size", "example"])
+def test_nothing_is_picked_in_or_across_a_gap(method):
+    centres = [(30, 30), (90, 30), (130, 60), (40, 100), (100, 130)]
+    heights = as_measured(domes(160, centres, width=14, height=3), frames=4).heights
+    heights[0, 90:] = heights[1, 27:29] = heights[1, 58:62, 128:132] = heights[2] = heights[3, :, 120:] = np.nan
+    found = find_particles(Stack(heights, 1.0), ParticleSettings(method=method, size_nm=11))
+    nearest = cdist(places(found) + 79.5, centres)
+    assert nearest.min(axis=1).max() < 1
+    picked = {frame: sorted(nearest.argmin(axis=1)[found.picks["frame"] == frame]) for frame in (0, 1, 3)}
+    assert picked == {0: [0, 1, 2], 1: [3, 4], 3: [0, 1, 3, 4]}
+    assert found.left_out == {2: "missing data"}
+    assert found.stack().usable.all() and "frames 0-1, 3" in found.stack().notes[0]
+
+
+def test_frames_that_were_saved_as_left_out_stay_out_and_keep_their_numbers(simulated):
+    movie = replace(simulated.raw.take(slice(3)), left_out=np.array(["", "blurred", ""]), movie_frames=np.arange(5, 8))
+    found = find_particles(movie, ParticleSettings(keep_unusable=True))
+    assert found.left_out == {1: "blurred"}
+    assert (set(found.picks["frame"]), set(found.stack().movie_frames)) == ({0, 2}, {5, 7})
 
 
 def test_noise_has_no_particles():
@@ -158,7 +180,8 @@ def test_dropped_picks_leave_the_stack_and_stay_dropped_under_other_settings(sim
     kept = found.without([1, (4, 0)])
     rows = [row for row in range(60) if row // 10 != 1 and row != 40]
     np.testing.assert_array_equal(kept.stack().heights, found.stack().heights[rows])
-    assert kept.stack().settings["crops_per_particle"] == [10, 10, 10, 9, 10]
+    assert kept.stack().particles.tolist() == [row // 10 for row in rows]
+    assert kept.stack().movie_frames.tolist() == found.picks["frame"][rows].tolist()
     again = find_particles(simulated.raw, ParticleSettings(method="example"))
     kept_again = again.without(again.drops_like(found, [1, (4, 0)]))
     assert len(kept_again) == len(kept)
@@ -169,7 +192,7 @@ def test_dropped_picks_leave_the_stack_and_stay_dropped_under_other_settings(sim
 
 @pytest.mark.parametrize("method", ["size", "example"])
 def test_the_ef2_field(data, method):
-    field = read_stack(data / "afm/stacks/ef2_field_nm.tiff", pixel_nm=PIXEL_NM)
+    field = read_stack(data / "afm/stacks/ef2_field_nm.tiff", pixel_nm=PIXEL_NM, height_unit="nm")
     apart = cdist(places(find_particles(field, ParticleSettings(method=method))), ef2_centres_nm(data))
     assert (apart.min(axis=0) < 3).mean() >= 0.95
     assert (apart.min(axis=1) < 3).mean() >= 0.95

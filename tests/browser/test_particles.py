@@ -66,6 +66,27 @@ def test_wrong_picks_are_dropped_and_the_rest_go_on_to_clustering(server, tab, t
     shows(tab, "From the last page: Simulated movie")
 
 
+def test_the_page_asks_for_a_unit_shows_the_answer_and_says_what_is_missing(server, tab, tmp_path):
+    heights = simulate_movie(4, 100).raw.heights * 10
+    heights[0, 70:] = heights[1, 5, 5] = heights[3] = np.nan
+    np.save(tmp_path / "angstrom.npy", heights)
+    visit(tab, server, "particles")
+    open_path(tab, "movie", tmp_path / "angstrom.npy")
+    tab.get_by_role("spinbutton", name="Pixel size (nm)").fill("0.6")
+    tab.get_by_role("button", name="Open", exact=True).click()
+    shows(tab, "does not state the unit of its heights")
+    tab.get_by_role("combobox", name="Heights are in").click()
+    tab.get_by_role("option", name="Å").click()
+    tab.get_by_role("button", name="Open", exact=True).click()
+    for text in (
+        "Heights are read in Å",
+        "1 isolated missing pixel",
+        "Data are missing in frame 0",
+        "3 (missing data)",
+    ):
+        shows(tab, text)
+
+
 def test_the_page_asks_for_a_pixel_names_a_bad_file_and_picks_a_long_movie_as_a_job(server, tab, tmp_path):
     raw = simulate_movie(4, 100).raw
     np.save(tmp_path / "metres.npy", raw.heights * 1e-9)

@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -39,3 +40,22 @@ def test_matlab_files_are_told_apart_by_content(nanoloupe, tmp_path):
     savemat(tmp_path / "image.mat", {"image": np.eye(16)})
     assert facts(nanoloupe, tmp_path / "smap.mat")["kind"] == "field"
     assert facts(nanoloupe, tmp_path / "image.mat", "--pixel", 1)["kind"] == "stack"
+
+
+def test_text_files_are_told_apart_by_content(nanoloupe, tmp_path):
+    image = np.random.default_rng(0).uniform(0, 3, (20, 20))
+    image[3, 4] = np.nan
+    np.savetxt(tmp_path / "image.csv", image, delimiter=",")
+    names = ",".join(["x [nm]", "y [nm]", *"abcdefghijklmnopqr"])
+    np.savetxt(tmp_path / "table.csv", 1000 * image, delimiter=",", header=names, comments="")
+    assert facts(nanoloupe, tmp_path / "image.csv")["kind"] == "stack"
+    assert facts(nanoloupe, tmp_path / "table.csv")["kind"] == "field"
+    assert "note: 1 isolated missing pixel was mended" in nanoloupe("info", tmp_path / "image.csv").out
+
+
+def test_force_data_are_named(nanoloupe, tmp_path):
+    (tmp_path / "curve.spm").write_bytes(b"\\*Force file list\r\n\\*File list end\r\n")
+    with zipfile.ZipFile(tmp_path / "map.jpk-qi-data", "w") as archive:
+        archive.writestr("header.properties", "type=quantitative-imaging-map")
+    assert "Bruker force curve" in nanoloupe("info", tmp_path / "curve.spm").err
+    assert "open the .jpk-qi-image" in nanoloupe("info", tmp_path / "map.jpk-qi-data").err

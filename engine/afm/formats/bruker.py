@@ -11,6 +11,7 @@ from engine.afm.formats.recording import (
     numbered,
     packed_frames,
     pixel_size,
+    refuse_force_data,
     require_bytes,
 )
 from engine.errors import InputError
@@ -36,7 +37,7 @@ def open_bruker(path: Path, channel: str | None) -> Recording:
     return Recording(
         shape,
         lambda start, stop: counts(start, stop) * (full_scale / 256**declared),
-        _pixel_size(image, shape),
+        _pixel_size(image, settings, shape),
         unit,
         names[index],
         names,
@@ -47,6 +48,8 @@ def _read_header(path: Path) -> tuple[Section, list[Section]]:
     """The scan's own entries, and those of each channel, by keys in lower case."""
     with path.open("rb") as file:
         text, end, _ = file.read(_LONGEST_HEADER).decode("latin-1").partition("\\*File list end")
+    if text.startswith("\\*Force file list"):
+        refuse_force_data("a Bruker force curve or force volume")
     if not end:
         raise InputError("it is cut short: its header has no end.")
     settings: Section = {}
@@ -84,10 +87,29 @@ def _full_scale(image: Section, settings: Section) -> tuple[float, str]:
     return float(value) * volts.get("".join(unit), 1) * float(sensitivity) / volts.get(per, 1), gives
 
 
-def _pixel_size(image: Section, shape: tuple[int, int, int]) -> tuple[float, float] | None:
+def _pixel_size(image: Section, scan: Section, shape: tuple[int, int, int]) -> tuple[float, float] | None:
+    """An image states a square size whatever its shape, so its height comes from the scan that was set up."""
     *sizes, unit = image["scan size"].split()
     width, height = float(sizes[0]), float(sizes[-1])
     if width != height:
         return pixel_size(height, width, shape, unit)
-    # A scan that was stopped early, or is not square, still states a square size. Its pixels are square.
-    return pixel_size(width * shape[1] / shape[2], width, shape, unit)
+    set_up, own = (_aspect(first) or _aspect(second) or 1.0 for first, second in ((scan, image), (image, scan)))
+    slow, fast = (_length_nm(scan.get(key, "")) for key in ("slow axis size", "scan size"))
+    if slow and fast:
+        height = width * slow / fast
+    elif own != 1:
+        height = width / set_up
+    if own != 1:  # a scan that was stopped early has the ratio of what it covered, and the line spacing as set up
+        height *= shape[1] / int(scan.get("lines", shape[1]))
+    return pixel_size(height, width, shape, unit)
+
+
+def _aspect(section: Section) -> float | None:
+    """Width over height, from an entry such as 4:1."""
+    wide, _, high = section.get("aspect ratio", "").partition(":")
+    return float(wide) / float(high or 1) if wide else None
+
+
+def _length_nm(entry: str) -> float:
+    words = entry.split()
+    return float(words[0]) * (nm_per(words[-1]) or 0) if words else 0.0

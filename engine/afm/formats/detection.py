@@ -4,8 +4,8 @@ from pathlib import Path
 
 import tifffile
 
-from engine.afm.formats import arrays, asd, bruker, gwyddion, igor, jpk, matlab, tiff
-from engine.afm.formats.recording import Recording
+from engine.afm.formats import arrays, asd, bruker, gwyddion, igor, jpk, matlab, park, text, tiff
+from engine.afm.formats.recording import Recording, refuse_force_data
 from engine.errors import InputError
 
 _KINDS = {
@@ -19,6 +19,7 @@ _KINDS = {
     ".mat": "a MATLAB file",
 }
 STACK_SUFFIXES = frozenset(_KINDS)
+FORCE_SUFFIXES = {".jpk-qi-data", ".jpk-qi-series", ".jpk-force", ".jpk-force-map", ".jpk-nt-force", ".pfc", ".ardf"}
 PICKLE_SUFFIXES = {".pkl", ".pickle", ".xz"}  # AFMpy compresses its pickled stacks as .xz
 
 
@@ -33,7 +34,9 @@ def open_recording(path: Path, channel: str | None, frame_axis: str | None) -> R
     suffix = path.suffix.lower()
     if start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
         with tifffile.TiffFile(path) as opened:
-            is_jpk = jpk.FAST_SIZE_TAG in opened.pages.first.tags
+            is_jpk, is_park = (tag in opened.pages.first.tags for tag in (jpk.FAST_SIZE_TAG, park.MAGIC_TAG))
+        if is_park:
+            return park.open_park(path, channel)
         return jpk.open_jpk_scan(path, channel) if is_jpk else tiff.open_tiff(path, channel, frame_axis)
     if start.startswith(b"\x93NUMPY"):
         return arrays.open_npy(path, frame_axis)
@@ -43,12 +46,16 @@ def open_recording(path: Path, channel: str | None, frame_axis: str | None) -> R
         return matlab.open_matlab(path, channel, frame_axis)
     if start.startswith(b"\x89HDF"):
         return jpk.open_jpk_movie(path, channel)
-    if start.startswith((b"\\*File list", b"\\*EC File list")):
+    if start.startswith((b"\\*File list", b"\\*EC File list", b"\\*Force file")):
         return bruker.open_bruker(path, channel)
     if start.startswith(b"GWYP"):
         return gwyddion.open_gwyddion(path, channel)
     if start.startswith((b"\x80\2", b"\x80\3", b"\x80\4", b"\x80\5")) or PICKLE_SUFFIXES & {suffix}:
         raise InputError(arrays.PICKLE_REFUSAL)
+    if suffix in FORCE_SUFFIXES:
+        refuse_force_data("force curves")
+    if suffix in text.TEXT_SUFFIXES:
+        return text.open_text(path)
     if suffix == ".asd":
         return asd.open_asd(path, channel)
     if suffix == ".ibw":
@@ -59,5 +66,5 @@ def open_recording(path: Path, channel: str | None, frame_axis: str | None) -> R
         raise InputError(f"it is not {_KINDS[suffix]}; it is damaged or something else.")
     raise InputError(
         "it is not a kind of AFM file that can be read "
-        "(.asd, .jpk, .jpk-qi-image, .h5-jpk, .spm, .001, .ibw, .gwy, .tif, .npy, .npz, .mat)."
+        "(.asd, .jpk, .jpk-qi-image, .h5-jpk, .spm, .001, .ibw, .gwy, .tif, .npy, .npz, .mat, .txt)."
     )

@@ -36,7 +36,7 @@ def open_gwyddion(path: Path, channel: str | None) -> Recording:
         shape,
         lambda start, stop: values(start, stop)[:, ::-1],  # Gwyddion's first row is the top
         pixel_size(image.get("yreal", 0), image.get("xreal", 0), shape, xy_unit),
-        "amperes" if z_unit == "A" else z_unit,
+        z_unit,
         names[index],
         names,
     )

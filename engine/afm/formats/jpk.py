@@ -1,5 +1,6 @@
 """JPK scans (.jpk and .jpk-qi-image, which are TIFFs) and movies (.h5-jpk)."""
 
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -7,36 +8,37 @@ import h5py
 import numpy as np
 import tifffile
 
-from engine.afm.formats.hdf5 import check_dataset, members
-from engine.afm.formats.recording import Recording, choose_channel, numbered, pixel_size
-from engine.afm.formats.tiff import check_page
+from engine.afm.formats.recording import Recording, check_shape, choose_channel, numbered, pixel_size
+from engine.afm.formats.tiff import MOST_CHANNELS, check_page
 from engine.errors import InputError
+from engine.storing.hdf5 import check_dataset, members
 
-FAST_SIZE_TAG, _SLOW_SIZE = 0x8042, 0x8043
+FAST_SIZE_TAG, _SLOW_SIZE, _REFLECT = 0x8042, 0x8043, 0x8045
 _NAME, _RETRACE, _DEFAULT_SLOT = 0x8050, 0x8051, 0x8081
 # Each calibration slot repeats these tags, a fixed step further on.
 _SLOT_NAME, _UNIT, _MULTIPLIER, _OFFSET, _SLOT_STEP = 0x8090, 0x80A2, 0x80A4, 0x80A5, 0x30
+_REFLECTED = "position-pattern.grid.reflect"
 
 
 def open_jpk_scan(path: Path, channel: str | None) -> Recording:
     with tifffile.TiffFile(path) as tiff:
-        scan, *pages = (page.aspage() for page in tiff.pages)
-        tags = [{tag.code: tag.value for tag in page.tags} for page in pages]
-        names = numbered([_channel_name(page[_NAME], bool(page.get(_RETRACE))) for page in tags])
+        scan, *pages = (page.aspage() for page in islice(tiff.pages, MOST_CHANNELS + 1))
+        names = numbered([_channel_name(page.tags[_NAME].value, bool(page.tags.valueof(_RETRACE))) for page in pages])
         index = choose_channel(names, channel)
         for page in pages:
             check_page(page, path)
         size = scan.tags[_SLOW_SIZE].value, scan.tags[FAST_SIZE_TAG].value
-        shape = (1, *pages[index].shape)
-    chosen = tags[index]
-    slots = range(0, 0x10000 - _SLOT_NAME, _SLOT_STEP)
-    slot = next(slot for slot in slots if chosen[_SLOT_NAME + slot] == chosen[_DEFAULT_SLOT])
-    multiplier, offset = float(chosen.get(_MULTIPLIER + slot, 1)), float(chosen.get(_OFFSET + slot, 0))
+        shape, tags = (1, *pages[index].shape), pages[index].tags
+        slots = range(0, 0x10000 - _SLOT_NAME, _SLOT_STEP)
+        slot = next(slot for slot in slots if tags[_SLOT_NAME + slot].value == tags[_DEFAULT_SLOT].value)
+        multiplier, offset = float(tags.valueof(_MULTIPLIER + slot, 1)), float(tags.valueof(_OFFSET + slot, 0))
+        unit = str(tags.valueof(_UNIT + slot) or "counts")
+        step = -1 if tags.valueof(_REFLECT, scan.tags.valueof(_REFLECT)) else 1  # a reflected grid starts at the top
     return Recording(
         shape,
-        lambda start, stop: tifffile.imread(path, key=index + 1)[None] * multiplier + offset,
+        lambda start, stop: tifffile.imread(path, key=index + 1)[None, ::step] * multiplier + offset,
         pixel_size(*size, shape, "m"),
-        str(chosen.get(_UNIT + slot) or "counts"),
+        unit,
         names[index],
         names,
     )
@@ -52,20 +54,22 @@ def open_jpk_movie(path: Path, channel: str | None) -> Recording:
         group = groups[index]
         stored_name = _text(group, "channel.name").casefold()
         dataset = {name.casefold(): member for name, member in members(group).items()}[stored_name]
-        check_dataset(dataset)
         rows, columns, height, width = (
             _number(measurement, f"position-pattern.grid.{side}length") for side in ("j", "i", "v", "u")
         )
         shape = (dataset.shape[1], int(rows), int(columns))
         if dataset.shape[0] != shape[1] * shape[2]:
             raise InputError(f"its header is damaged: {dataset.shape[0]} pixels do not make {rows:g} x {columns:g}.")
+        check_shape(shape)
+        _check_numbers(dataset)
+        step = -1 if _REFLECTED in measurement.attrs and _text(measurement, _REFLECTED).casefold() == "true" else 1
         multiplier, offset = (_number(group, f"net-encoder.scaling.{name}") for name in ("multiplier", "offset"))
         dataset_name, unit = dataset.name, _text(group, "net-encoder.scaling.unit.unit")
         times_s = _start_times(measurement, shape[0])
 
     def read(start: int, stop: int) -> np.ndarray:
         with h5py.File(path, "r") as file:
-            return file[dataset_name][:, start:stop].T.reshape(-1, *shape[1:]) * multiplier + offset
+            return file[dataset_name][:, start:stop].T.reshape(-1, *shape[1:])[:, ::step] * multiplier + offset
 
     return Recording(shape, read, pixel_size(height, width, shape, "m"), unit, names[index], names, times_s)
 
@@ -75,9 +79,15 @@ def _start_times(measurement: h5py.Group, frames: int) -> np.ndarray | None:
     times = members(about).get("start-times") if about else None
     if times is None or times.size != frames:
         return None
-    check_dataset(times)
+    _check_numbers(times)
     milliseconds = times[()].ravel()
     return (milliseconds - milliseconds[0]) / 1000
+
+
+def _check_numbers(dataset: h5py.Dataset) -> None:
+    if dataset.dtype.kind not in "iuf":
+        raise InputError(f"it is damaged: {dataset.name} does not hold numbers.")
+    check_dataset(dataset)
 
 
 def _channel_name(name: str, retrace: bool) -> str:

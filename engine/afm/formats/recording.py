@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,9 +17,10 @@ _NM_PER = {
     "mm": 1e6,
     **dict.fromkeys(("um", "μm", "~m", "\\u00b5m", "micron", "microns"), 1e3),
     **dict.fromkeys(("nm", "nanometer", "nanometre"), 1.0),
-    **dict.fromkeys(("a", "å", "\\u00c5", "\\u212b", "angstrom"), 0.1),
+    **dict.fromkeys(("å", "\\u00c5", "\\u212b", "angstrom"), 0.1),
     "pm": 1e-3,
 }
+PIXEL_RANGE_NM = (1e-6, 1e9)  # far past any microscope either way, and safe to compute with
 _HEIGHT_WORDS = ("height", "topo", "zsensor", "z-axis")
 
 
@@ -31,7 +32,7 @@ class Recording:
     ----------
     shape : (frames, rows, columns)
     read : callable
-        `read(start, stop)` gives those frames in `unit`, with row 0 at the lowest y.
+        `read(start, stop)` gives those frames in `unit`, with row 0 at the lowest y unless `assumed` has `first_row`.
     pixel_nm : (y, x) or None
     unit : str or None
         As the file spells it. It need not be a length: a phase channel is in degrees.
@@ -39,6 +40,8 @@ class Recording:
         Options that the file does not state and that were worked out, with their values.
     is_meant_as_nm : bool
         The unit is not stated, but is nm by the convention that the file follows.
+    notes, table
+        As a Movie's.
     """
 
     shape: tuple[int, ...]
@@ -51,6 +54,8 @@ class Recording:
     settings: Mapping[str, Any] = field(default_factory=dict)
     assumed: Mapping[str, str] = field(default_factory=dict)
     is_meant_as_nm: bool = False
+    notes: tuple[str, ...] = ()
+    table: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_shape(self.shape)
@@ -65,19 +70,21 @@ def check_shape(shape: Sequence[int]) -> None:
 
 
 def nm_per(unit: str | None) -> float | None:
-    """Nanometres in one `unit`; None if it is not a length."""
+    """Nanometres in one `unit`; None if it is not a length. A plain A may be amperes."""
     return _NM_PER.get((unit or "").strip().casefold())
 
 
 def pixel_size(size_y: float, size_x: float, shape: Sequence[int], unit: str | None) -> tuple[float, float] | None:
     """The (y, x) pixel in nm of a scan of this size, or None if the size is not a usable length."""
-    pixel = np.array([size_y, size_x], float) * (nm_per(unit) or math.nan) / shape[-2:]
-    return (float(pixel[0]), float(pixel[1])) if ((pixel > 1e-6) & (pixel < 1e9)).all() else None
+    scale = nm_per("å" if unit == "A" else unit)  # no scan is measured in amperes
+    pixel, (least, most) = np.array([size_y, size_x], float) * (scale or math.nan) / shape[-2:], PIXEL_RANGE_NM
+    return (float(pixel[0]), float(pixel[1])) if ((pixel > least) & (pixel < most)).all() else None
 
 
 def numbered(names: Sequence[str]) -> tuple[str, ...]:
     """Channel names made distinct, by numbering repeats."""
-    return tuple(name if name not in names[:at] else f"{name} {at + 1}" for at, name in enumerate(names))
+    first = {name: at for at, name in reversed(list(enumerate(names)))}
+    return tuple(name if first[name] == at else f"{name} {at + 1}" for at, name in enumerate(names))
 
 
 def choose_channel(names: Sequence[str], wanted: str | None) -> int:
@@ -100,6 +107,11 @@ def choose_channel(names: Sequence[str], wanted: str | None) -> int:
     if not heights and len(names) > 1:
         raise MissingSettingError("it does not say which channel holds the heights.", "channel", tuple(names))
     return heights[0][2] if heights else 0
+
+
+def refuse_force_data(what: str, advice: str = "") -> NoReturn:
+    """Say what a file of force curves is, so that it does not pass for a damaged image."""
+    raise InputError(f"it holds {what}, not an image{advice and '; '}{advice}.")
 
 
 def require_bytes(path: Path, needed: int) -> None:

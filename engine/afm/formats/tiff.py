@@ -1,6 +1,5 @@
 """TIFF stacks, with ImageJ's calibration and Nanoloupe's own record where there is one."""
 
-import functools
 import logging
 import math
 from collections.abc import Callable
@@ -14,15 +13,18 @@ import tifffile
 
 from engine import limits
 from engine.afm.formats.arrays import from_array
-from engine.afm.formats.recording import Recording, choose_channel, packed_frames, pixel_size, require_bytes
+from engine.afm.formats.own_record import with_record
+from engine.afm.formats.recording import Recording, choose_channel, nm_per, packed_frames, pixel_size, require_bytes
 from engine.errors import InputError
 from engine.storing.files import from_record
 
 # tifffile logs the damage that it works around; what matters of it is raised here as one sentence.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
-_MOST_CHANNELS = 64
+MOST_CHANNELS = 64
 _MOST_UNNAMED_CHANNELS = 4
+# These unpack into the room that the page's size gives them. A picture codec takes whatever its own header says.
+_COMPRESSIONS = {"NONE", "LZW", "ADOBE_DEFLATE", "DEFLATE", "PACKBITS", "LZMA", "ZSTD"}
 
 
 def open_tiff(path: Path, channel: str | None, frame_axis: str | None) -> Recording:
@@ -40,7 +42,7 @@ def open_tiff(path: Path, channel: str | None, frame_axis: str | None) -> Record
             if frame_axis is None and channels > _MOST_UNNAMED_CHANNELS and "Labels" not in imagej:
                 assumed["frame_axis"] = frame_axis = "first"
             channels = 1 if frame_axis else channels
-        if channels > _MOST_CHANNELS or (channels > 1 and _ome_planes_vary_by(ome) != "C"):
+        if channels > MOST_CHANNELS or (channels > 1 and _ome_planes_vary_by(ome) != "C"):
             raise InputError("its channels cannot be told apart; save the height channel by itself.")
         names = tuple(str(number + 1) for number in range(channels))
         index = choose_channel(names, channel)
@@ -62,15 +64,16 @@ def open_tiff(path: Path, channel: str | None, frame_axis: str | None) -> Record
     stated = imagej.get("vunit") if is_linear or is_float else None
     unit = "nm" if record and is_float else None if stated in (None, "Gray Value") else str(stated)
     times_s = _times(record, imagej, shape[0])
-    return Recording(shape, read, pixel_nm, unit, names[index], names, times_s, record.get("settings", {}), assumed)
+    return with_record(Recording(shape, read, pixel_nm, unit, names[index], names, times_s, assumed=assumed), record)
 
 
 def _saved_array(tiff: tifffile.TiffFile, path: Path, frame_axis: str | None) -> Recording:
     """An array whose frames are not pages: they run along its last axis, or are so few as to pass for colours."""
     series = tiff.series[0]
     limits.STACK_PIXELS.check(max(math.prod(series.shape), math.prod(series.keyframe.chunks)))
+    _check_stored(series.keyframe, path)
     by_planes = "first" if series.axes.startswith("S") else "last"
-    recording = from_array(series.shape, functools.cache(lambda: tifffile.imread(path)), frame_axis or by_planes)
+    recording = from_array(series.shape, lambda: tifffile.imread(path), frame_axis or by_planes)
     return replace(recording, read=lambda start, stop: recording.read(start, stop)[:, ::-1])
 
 
@@ -79,6 +82,14 @@ def check_page(page: Any, path: Path) -> None:
     if len(page.shape) != 2 or page.dtype is None or page.dtype.kind not in "iuf":
         raise InputError("it is a colour picture or a mask, not heights; export the heights as 32-bit values.")
     limits.FRAME_PIXELS.check(max(math.prod(page.shape), math.prod(page.chunks)))
+    _check_stored(page, path)
+
+
+def _check_stored(page: Any, path: Path) -> None:
+    if (compression := tifffile.COMPRESSION(page.compression).name) not in _COMPRESSIONS:
+        raise InputError(f"its {compression} compression is not read; save it uncompressed, or with ZIP or LZW.")
+    if not all(page.databytecounts):
+        raise InputError("it describes data that it does not hold.")
     ends = (int(offset) + int(count) for offset, count in zip(page.dataoffsets, page.databytecounts, strict=True))
     require_bytes(path, max(ends))
 
@@ -92,16 +103,17 @@ def _images(tiff: tifffile.TiffFile, path: Path, claimed: int) -> tuple[int, Cal
     if claimed > 1 and first.is_final and _second_follows_first(tiff):
         dtype = np.dtype(first.dtype).newbyteorder(tiff.byteorder)
         return claimed, packed_frames(path, first.dataoffsets[0], dtype, (claimed, *first.shape))
-    pages = []
+    pages, stored_bytes = [], 0
     for page in tiff.pages:
         check_page(page, path)
+        require_bytes(path, stored_bytes := stored_bytes + sum(page.databytecounts))  # pages do not share their data
         if (page.shape, page.dtype) == (first.shape, first.dtype):
             pages.append(page.index)
         elif not page.aspage().is_reduced:
             raise InputError("its images are not all of one size and type.")
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     if len(pages) < claimed or tiff.filehandle.read(4) != bytes(4):
-        raise InputError(f"it is cut short or damaged after image {len(pages)}.")
+        raise InputError(f"it is cut short or damaged at image {len(pages)}, counted from 0.")
     return len(pages), lambda start, stop: tifffile.imread(path, key=pages[start:stop]).reshape(-1, *first.shape)
 
 
@@ -131,8 +143,8 @@ def _ome_planes_vary_by(ome: dict[str, Any]) -> str:
 
 
 def _ome_pixel(ome: dict[str, Any]) -> tuple[float, float] | None:
-    sizes = ome.get("PhysicalSizeY", 0), ome.get("PhysicalSizeX", 0)
-    return pixel_size(*sizes, (1, 1), ome.get("PhysicalSizeXUnit", "um"))
+    y, x = (ome.get(f"PhysicalSize{a}", 0) * (nm_per(ome.get(f"PhysicalSize{a}Unit", "um")) or 0) for a in "YX")
+    return pixel_size(y, x, (1, 1), "nm")
 
 
 def _own_record(imagej: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Saving a Stack, with the settings and the version that made it."""
 
 import warnings
+from collections.abc import Mapping
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import IO, Any
 import numpy as np
 import tifffile
 
-from engine.afm.formats.movie import Movie
+from engine.afm.formats.movie import Movie, runs
+from engine.afm.formats.own_record import table_record
 from engine.afm.stack import Stack
 from engine.errors import InputError
 from engine.storing.files import Target, to_record, writing
@@ -20,7 +22,7 @@ WRITTEN_SUFFIXES = (".tif", ".tiff", ".npz")
 def write_stack(stack: Stack | Movie, target: Target) -> None:
     """Write a calibrated float32 ImageJ TIFF in nm or, if the name ends in .npz, NumPy arrays.
 
-    A movie goes into a TIFF piece by piece, so it need not fit in memory.
+    A movie goes into a TIFF piece by piece, so it need not fit in memory. What was not measured is saved as NaN.
     """
     suffix = check_output_name(Path(target)) if isinstance(target, str | Path) else ".tif"
     with writing(target) as file:
@@ -38,11 +40,11 @@ def check_output_name(path: Path) -> str:
 
 
 def _write_tiff(stack: Movie, file: IO[bytes]) -> None:
-    record = {"pixel_nm": stack.pixel_nm, "times_s": stack.times_s, "source": stack.source, "settings": stack.settings}
+    record = {"pixel_nm": stack.pixel_nm, "times_s": stack.times_s, **_record(stack, stack.table)}
     metadata: dict[str, Any] = {"axes": "TZCYXS", "unit": "nm", "vunit": "nm", "Info": to_record(record)}
-    pieces = (piece.heights for _, piece in stack.chunks())
+    pieces = (stack.on_square_pixels(stack.read_heights(*run)) for run in runs(stack.shape, 0, len(stack)))
     first = next(pieces)
-    metadata |= {"min": float(first.min()), "max": float(first.max())}  # the display range
+    metadata |= {"min": float(np.fmin.reduce(first, None)), "max": float(np.fmax.reduce(first, None))}  # for display
     if stack.times_s is not None and len(stack) > 1 and (interval := np.median(np.diff(stack.times_s))) > 0:
         metadata["finterval"] = float(interval)
     per_nm = Fraction(1 / stack.pixel_nm).limit_denominator(int(2**31 * min(stack.pixel_nm, 1)) or 1)
@@ -61,7 +63,11 @@ def _write_tiff(stack: Movie, file: IO[bytes]) -> None:
 
 
 def _write_npz(stack: Stack, file: IO[bytes]) -> None:
-    arrays: dict[str, Any] = {"heights": stack.heights, "pixel_nm": stack.pixel_nm}
+    arrays: dict[str, Any] = {"heights": stack.measured_heights(), "pixel_nm": stack.pixel_nm}
     if stack.times_s is not None:
         arrays["times_s"] = stack.times_s
-    np.savez(file, **arrays, record=to_record({"source": stack.source, "settings": stack.settings}))
+    np.savez(file, **arrays, record=to_record(_record(stack, stack.frame_table)))
+
+
+def _record(stack: Stack | Movie, table: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    return {"source": stack.source, "settings": stack.settings, "notes": stack.notes, **table_record(table)}

@@ -101,4 +101,5 @@ def usual_size(images: Sequence[np.ndarray]) -> float | None:
     tried = np.unique(widths.round(1))
     alike = np.abs(np.log(np.divide.outer(tried, widths))) < 0.25
     best = alike[np.argmax(alike @ weights * np.sqrt(alike.sum(axis=1)))]
-    return float(np.median(widths[best]))
+    # Weighted too, or bumps of the support that are nearly as wide as a lone molecule would outvote it.
+    return float(np.quantile(widths[best], 0.5, weights=weights[best], method="inverted_cdf"))

@@ -2,11 +2,12 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from engine.afm.formats import open_movie, write_stack
-from engine.afm.formats.movie import Paths
+from engine.afm.formats.series import Paths
 from engine.afm.movies.particles import Drop, Particles, find_particles, levelled_movie
 from engine.afm.movies.screening import describe_left_out
 from engine.afm.movies.settings import ParticleSettings
@@ -52,15 +53,17 @@ def save_particles(
     with tempfile.TemporaryFile(dir=stack_path.parent) as spool, naming(movie.source):
         particles = find_particles(movie, settings, spool=spool, progress=part(progress, 0, 0.9)).without(drops)
         progress(0.9, "Saving")
-        write_stack(particles.as_movie(), stack_path)
+        write_stack(particles.crops, stack_path)
     write_picks(particles, picks_path)
     if levelled_path is not None:
-        write_stack(levelled_movie(movie, settings, particles.left_out), levelled_path)
+        levelled = levelled_movie(movie, settings, particles.left_out)
+        write_stack(replace(levelled, notes=particles.crops.notes), levelled_path)
     return {
         "crops": len(particles),
         "side": particles.crops.shape[1],
         "particles": particles.count,
         "picking": describe_picking(particles),
         "left_out": describe_left_out(particles.left_out, len(movie)) if particles.left_out else "",
+        "notes": list(particles.crops.notes),
         "assumed": dict(movie.assumed),
     }

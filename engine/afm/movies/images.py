@@ -3,14 +3,43 @@
 import cv2
 import numpy as np
 
+from engine.afm.stack import Stack
+
 # A row for each pick. `base` is the height that is taken off its crop, and `reach` its furthest point from the centre.
 PICK = np.dtype([(name, np.float64) for name in ("x", "y", "width", "reach", "height", "base", "likeness")])
+LEAST_LEVELLED_SIDE = 8
 _WORKING_WIDTH = 10
 _LEAST_SIDE = 32
 
 
 def no_picks() -> np.ndarray:
     return np.empty(0, PICK)
+
+
+def measured_blocks(missing: np.ndarray) -> list[tuple[slice, slice]]:
+    """The (rows, columns) of each run of measured lines that is large enough to level, the largest first.
+
+    A block is treated as a frame of its own. It may still have holes.
+    """
+    edges = np.flatnonzero(np.diff(~missing.all(axis=1), prepend=False, append=False)).reshape(-1, 2)
+    blocks = []
+    for start, stop in sorted(edges.tolist(), key=lambda run: run[0] - run[1]):
+        columns = np.flatnonzero(~missing[start:stop].all(axis=0))
+        if min(stop - start, len(columns)) >= LEAST_LEVELLED_SIDE:
+            blocks.append((slice(start, stop), slice(columns[0], columns[-1] + 1)))
+    return blocks
+
+
+def gaps_of(stack: Stack, frame: int) -> np.ndarray | None:
+    """The frame's mask of missing pixels, if it has any."""
+    return stack.missing[frame] if stack.missing is not None and stack.missing[frame].any() else None
+
+
+def measured_part(stack: Stack, frame: int) -> np.ndarray | None:
+    """The frame or, if it has gaps, its largest measured block; None if it has none."""
+    if (missing := gaps_of(stack, frame)) is None:
+        return stack.heights[frame]
+    return next((np.ascontiguousarray(stack.heights[frame][block]) for block in measured_blocks(missing)), None)
 
 
 def coarsen(image: np.ndarray, size: float) -> tuple[np.ndarray, int]:
@@ -57,10 +86,19 @@ def spaced(x: np.ndarray, y: np.ndarray, distance: float) -> np.ndarray:
     return np.array(chosen, int)
 
 
+def under_crop(image: np.ndarray, x: float, y: float, side: int) -> np.ndarray:
+    """The part of the image that `crop` takes."""
+    left, bottom = _corner(x, y, side)
+    return image[max(bottom, 0) : bottom + side, max(left, 0) : left + side]
+
+
+def _corner(x: float, y: float, side: int) -> tuple[int, int]:
+    return round(x - (side - 1) / 2), round(y - (side - 1) / 2)
+
+
 def crop(image: np.ndarray, x: float, y: float, side: int) -> np.ndarray:
     """A square of whole pixels around (x, y). Past the image's edge it takes the level of its own rim."""
-    left, bottom = (round(centre - (side - 1) / 2) for centre in (x, y))
-    inside = image[max(bottom, 0) : bottom + side, max(left, 0) : left + side]
+    (left, bottom), inside = _corner(x, y, side), under_crop(image, x, y, side)
     if inside.shape == (side, side):
         return inside
     square = np.full((side, side), np.median(np.append(inside[[0, -1]], inside[:, [0, -1]])), np.float32)

@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from engine.afm.movies.images import LEAST_LEVELLED_SIDE, gaps_of, measured_blocks
 from engine.afm.noise import noise_nm, robust_spread
 from engine.afm.stack import Stack
 from engine.errors import InputError
 from engine.running.parallel import over_cores
 
 ORDERS = (0, 1, 2, 3)
-_LEAST_SIDE = 8
 _LEAST_PIXELS_FOR_THREADS = 2**16  # in smaller frames the time goes to Python, which runs on one core
 _FAVOUR_FOR_LESS_BOW = 4
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -32,42 +32,68 @@ class Levelling:
 
 
 def level(stack: Stack, levelling: Levelling = Levelling()) -> Stack:
-    """The frames with the support at zero, or the lowest surface where no support shows."""
+    """The frames with the support at zero, or the lowest surface where no support shows.
+
+    Missing pixels take no part, and strips between them that are too narrow to level become missing too.
+    """
     if levelling.order == 0:
         return stack
-    if min(stack.heights.shape[1:]) < _LEAST_SIDE:
-        raise InputError(f"Levelling needs images of at least {_LEAST_SIDE} x {_LEAST_SIDE} pixels.")
+    if min(stack.heights.shape[1:]) < LEAST_LEVELLED_SIDE:
+        raise InputError(f"Levelling needs images of at least {LEAST_LEVELLED_SIDE} x {LEAST_LEVELLED_SIDE} pixels.")
     levelled = np.empty_like(stack.heights)
     along_y, along_x = (_polynomials(side, levelling.order) for side in levelled.shape[1:])
+    missing = None if stack.missing is None else stack.missing.copy()
 
     def run(start: int, stop: int) -> None:
         for frame in range(start, stop):
-            levelled[frame] = _level_frame(stack.heights[frame], along_y, along_x[:, 1:], levelling.lines)
+            if missing is None or gaps_of(stack, frame) is None:
+                levelled[frame] = _level_frame(stack.heights[frame], along_y, along_x[:, 1:], levelling.lines)
+            else:
+                levelled[frame], missing[frame] = _level_around_gaps(stack.heights[frame], missing[frame], levelling)
 
     if levelled[0].size < _LEAST_PIXELS_FOR_THREADS or len(stack) == 1:
         run(0, len(stack))
     else:
         with threadpool_limits(1, "blas"):  # its threads would fight with ours and treble the time
             over_cores(run, len(stack))
-    return replace(stack, heights=levelled)
+    return replace(stack, heights=levelled, missing=missing)
 
 
-def _level_frame(raw: np.ndarray, along_y: np.ndarray, along_x: np.ndarray, lines: bool) -> np.ndarray:
+def _level_around_gaps(raw: np.ndarray, missing: np.ndarray, levelling: Levelling) -> tuple[np.ndarray, np.ndarray]:
+    """The frame with zeros where it could not be levelled, and a mask of those."""
+    image, unlevelled = np.zeros_like(raw), np.ones_like(missing)
+    for block in measured_blocks(missing):
+        along_y, along_x = (_polynomials(side, levelling.order) for side in raw[block].shape)
+        image[block] = _level_frame(raw[block], along_y, along_x[:, 1:], levelling.lines, missing[block])
+        unlevelled[block] = missing[block]
+    return image * ~unlevelled, unlevelled
+
+
+def _level_frame(
+    raw: np.ndarray, along_y: np.ndarray, along_x: np.ndarray, lines: bool, holes: np.ndarray | None = None
+) -> np.ndarray:
     raw = raw - raw[0, 0]
     image, tolerance = _roughly_level(raw, along_x)
-    line_slopes = _subtract_fit(image, cv2.blur(image, (3, 3)), tolerance, along_x)
-    _subtract_fit(image, cv2.blur(image, (3, 3)), 0.75 * tolerance, along_x)
-    smooth = cv2.blur(image, (3, 3))
-    band = _own_band(smooth, 0.5 * tolerance)
-    if band > 1.2 * tolerance and _stands_on_a_floor(smooth):
+
+    def smoothed(window: tuple[int, int] = (3, 3)) -> np.ndarray:
+        """Holes are put outside every band, so that no fit takes them for flat parts."""
+        smooth = cv2.blur(image, window)
+        return smooth if holes is None else np.where(holes, np.float32(np.inf), smooth)
+
+    line_slopes = _subtract_fit(image, smoothed(), tolerance, along_x)
+    _subtract_fit(image, smoothed(), 0.75 * tolerance, along_x)
+    smooth = smoothed()
+    sample = smooth[1::3, 1::3] if holes is None else smooth[~holes]
+    band = _own_band(sample, 0.5 * tolerance)
+    if band > 1.2 * tolerance and _stands_on_a_floor(sample):
         band = 0.75 * tolerance
     is_textured = band > 1.2 * tolerance
     # Wider still on a lattice, or the tilt that the narrow fits left would cut off the corners.
     _subtract_fit(image, smooth, 2 * band if is_textured else band, along_x)
     if lines and not is_textured and _differ_beyond_noise(line_slopes, tolerance / 2):
         for band in (3 * tolerance, tolerance):
-            _subtract_line_slopes(image, band, along_x[:, 0])
-    zero = _lowest_surface(image, is_textured)
+            _subtract_line_slopes(image, _flat_parts(smoothed((5, 1)), band), along_x[:, 0])
+    zero = _lowest_surface(image, is_textured, holes)
     if not lines:
         offsets = (raw - image).mean(axis=1)
         image += (offsets - along_y @ np.linalg.lstsq(along_y, offsets)[0])[:, None]
@@ -160,18 +186,18 @@ def _levels(image: np.ndarray, tolerance: float) -> tuple[float, float, float]:
     )
 
 
-def _own_band(smooth: np.ndarray, least: float) -> float:
+def _own_band(sample: np.ndarray, least: float) -> float:
     """The narrowest band around zero that is three times the spread within it. On a lattice it takes in everything."""
-    distances = np.sort(np.abs(smooth[1::3, 1::3]), axis=None)
+    distances = np.sort(np.abs(sample), axis=None)
     spreads = np.sqrt(np.cumsum(distances**2) / np.arange(1, len(distances) + 1))
     bands = np.maximum(np.append(distances[1:], np.inf), least)
     first = max(int(np.searchsorted(distances, least)) - 1, 0)
     return max(least, 3 * float(spreads[first + np.argmax((3 * spreads <= bands)[first:])]))
 
 
-def _stands_on_a_floor(smooth: np.ndarray) -> bool:
+def _stands_on_a_floor(sample: np.ndarray) -> bool:
     """Whether nearly all of the relief lies above zero, as in a crowd that leaves little of the support bare."""
-    values = np.sort(smooth[1::3, 1::3], axis=None)
+    values = np.sort(sample, axis=None)
     return bool(values[-1 - len(values) // 20] > 5 * -values[len(values) // 20])
 
 
@@ -231,20 +257,21 @@ def _differ_beyond_noise(line_slopes: np.ndarray, noise: float) -> bool:
     return len(changes) > len(line_slopes) / 4 and robust_spread(changes) > 2.2 * noise
 
 
-def _subtract_line_slopes(image: np.ndarray, band: float, x: np.ndarray) -> None:
+def _subtract_line_slopes(image: np.ndarray, weights: np.ndarray, x: np.ndarray) -> None:
     """Take out each line's own slope, in place. A line with little support is mostly left as it is."""
-    weights, powers = _flat_parts(cv2.blur(image, (5, 1)), band), np.column_stack([x**0, x, x**2])
+    powers = np.column_stack([x**0, x, x**2])
     (counts, sum_x, sum_xx), (sum_z, sum_xz, _) = (weights @ powers).T, ((image * weights) @ powers).T
     centres, heights = sum_x / np.maximum(counts, 1), sum_z / np.maximum(counts, 1)
     slopes = (sum_xz - centres * sum_z) / (sum_xx - centres * sum_x + len(x) / 100)
     image -= np.outer(slopes, x) + (heights - slopes * centres)[:, None]
 
 
-def _lowest_surface(image: np.ndarray, is_textured: bool) -> float:
+def _lowest_surface(image: np.ndarray, is_textured: bool, holes: np.ndarray | None) -> float:
     """Zero if the level that was fitted is the support; else the height of what lies clearly below it."""
     along_lines = cv2.blur(image, (3, 1))
     noise = noise_nm(along_lines) / 3**0.5
-    values = np.sort(cv2.blur(along_lines, (1, 3))[::2, ::2], axis=None)
+    smooth = cv2.blur(along_lines, (1, 3))
+    values = np.sort(smooth[::2, ::2] if holes is None else smooth[~holes], axis=None)
     low, high = values[len(values) // 50], values[-1 - len(values) // 500]
     is_lattice = is_textured and -low > 0.35 * high
     if not is_lattice and -low < max(3.5 * noise, 0.15 * high):

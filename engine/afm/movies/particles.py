@@ -9,10 +9,12 @@ import numpy as np
 
 from engine import limits
 from engine.afm.formats import Movie
-from engine.afm.movies.images import crop
+from engine.afm.formats.gaps import gap_notes
+from engine.afm.formats.movie import LEFT_OUT_OF_MAPS
+from engine.afm.movies.images import crop, gaps_of
 from engine.afm.movies.levelling import level
 from engine.afm.movies.picking import Picker, box_side, choose_picker
-from engine.afm.movies.screening import unusable_frames
+from engine.afm.movies.screening import Screening, screen
 from engine.afm.movies.settings import ParticleSettings
 from engine.afm.movies.tracking import follow, usual_reach
 from engine.afm.stack import Stack
@@ -33,10 +35,11 @@ class Particles:
     Attributes
     ----------
     picks : mapping of columns
-        `particle`, `frame`, `x_nm` and `y_nm` (from the frame's centre), `time_s` if known, and either `width_nm`,
-        `height_nm` and `base_nm` or `likeness`. A row for each crop, by particle and then by frame.
+        `particle`, `frame`, `movie_frame`, `x_nm` and `y_nm` (from the frame's centre), `time_s` if known, and either
+        `width_nm`, `height_nm` and `base_nm` or `likeness`. A row for each crop, by particle and then by frame.
+        `frame` counts the frames that were given; `movie_frame` differs if those were taken from a longer movie.
     crops : Movie
-        In the same order, cut at whole pixels from the levelled frames.
+        In the same order, cut at whole pixels from the levelled frames, each with its particle and movie frame.
     settings : ParticleSettings
         With everything that was worked out filled in.
     left_out : mapping
@@ -115,29 +118,27 @@ class Particles:
             np.array([self.crops.read(*run).heights.mean(axis=0) for run in runs]), self.crops.pixel_nm
         )
 
-    def as_movie(self) -> Movie:
-        """The crops, with a record of how many in turn belong to each particle."""
-        counts = np.unique(self.picks["particle"], return_counts=True)[1].tolist()
-        return replace(self.crops, settings={**self.crops.settings, "crops_per_particle": counts})
-
     def stack(self) -> Stack:
         """The crops in memory, for LAFM and clustering."""
-        return self.as_movie().read()
+        return self.crops.read()
 
 
-def _frames_to_leave_out(movie: Movie, settings: ParticleSettings, progress: Progress) -> dict[int, str]:
-    chosen = {frame: "by your choice" for frame in settings.leave_out if frame < len(movie)}
-    unusable = {} if settings.keep_unusable else unusable_frames(movie, progress=progress)
-    return dict(sorted((chosen | unusable).items()))
+def _frames_to_leave_out(screening: Screening, frames: int, settings: ParticleSettings) -> dict[int, str]:
+    chosen = {frame: "by your choice" for frame in settings.leave_out if frame < frames}
+    return dict(sorted((chosen | ({} if settings.keep_unusable else screening.spoilt) | screening.absent).items()))
 
 
 def levelled_movie(movie: Movie, settings: ParticleSettings, left_out: Iterable[int]) -> Movie:
     """The frames that are not left out, levelled as they are read."""
     if not len(usable := np.setdiff1d(np.arange(len(movie)), list(left_out))):
-        raise InputError("none of its frames is usable: they are flat, saturated or left out.")
+        raise InputError("none of its frames is usable: they are flat, saturated, missing or left out.")
     kept = movie.take(usable)
     record = {"levelling": asdict(settings.levelling), "frames_left_out": list(left_out)}
-    return replace(kept, read_heights=lambda a, b: level(kept.read(a, b), settings.levelling).heights, settings=record)
+
+    def read_heights(start: int, stop: int) -> np.ndarray:
+        return level(kept.read(start, stop), settings.levelling).measured_heights()
+
+    return replace(kept, read_heights=read_heights, settings=record, table={"movie_frames": usable, **kept.table})
 
 
 def find_particles(
@@ -158,11 +159,12 @@ def find_particles(
         if beyond := [frame for frame in settings.leave_out if not 0 <= frame < len(whole)]:
             raise InputError(f"there is no frame {beyond[0]} to leave out; the frames are 0 to {len(whole) - 1}.")
         movie = whole if frames is None else whole.take(np.arange(min(frames, len(whole))))
-        left_out = _frames_to_leave_out(movie, settings, part(progress, 0, 0.1))
+        screening = screen(movie, part(progress, 0, 0.1))
+        left_out = _frames_to_leave_out(screening, len(movie), settings)
         levelled = levelled_movie(movie, settings, left_out)
         usable = np.setdiff1d(np.arange(len(movie)), list(left_out))
         progress(0.1, "Measuring the particles")
-        picker = choose_picker(whole, usable, settings)
+        picker = choose_picker(whole, usable, screening.incomplete, settings)
         found, crops = _pick_and_crop(levelled, picker, spool, part(progress, 0.15, 0.95))
         if not len(crops):
             advice = "try another size, or " + ("pick by example" if picker.settings.method == "size" else "example")
@@ -175,6 +177,7 @@ def find_particles(
     settings = replace(picker.settings, max_step_nm=reach)
     picks, xy = np.concatenate(found), np.concatenate(positions)
     columns = {"particle": np.concatenate(follow(positions, reach)), "frame": usable.repeat([*map(len, found)])}
+    columns["movie_frame"] = levelled.table["movie_frames"].repeat([*map(len, found)])
     if movie.times_s is not None:
         columns["time_s"] = np.asarray(movie.times_s)[columns["frame"]]
     columns |= {"x_nm": xy[:, 0], "y_nm": xy[:, 1]}
@@ -185,7 +188,13 @@ def find_particles(
 
     order = np.argsort(columns["particle"], kind="stable")
     record: dict[str, Any] = {"particles": asdict(settings), "frames_left_out": list(left_out), **movie.assumed}
-    crops = replace(crops, times_s=columns.get("time_s"), source=movie.source, settings=record).take(order)
+    partly_used = [frame for frame in screening.incomplete if frame not in left_out]
+    # What reading a Stack said of its incomplete frames holds for maps of those frames, not of these crops.
+    notes = tuple(note for note in movie.notes if not note.endswith(f"{LEFT_OUT_OF_MAPS}."))
+    notes += gap_notes(screening.mended_pixels, partly_used, "only what was measured is levelled and picked")
+    table = {"particles": columns["particle"], "movie_frames": columns["movie_frame"]}
+    crops = replace(crops, times_s=columns.get("time_s"), source=movie.source, settings=record)
+    crops = replace(crops, notes=notes, table=table).take(order)
     columns = {name: column[order] for name, column in columns.items()}
     return Particles(columns, crops, settings, left_out, len(movie), picker.on_lattice)
 
@@ -198,12 +207,16 @@ def _pick_and_crop(
     held: list[np.ndarray] = []
     count = 0
 
-    def pick_run(heights: np.ndarray, start: int, stop: int) -> list[np.ndarray]:
-        return [picker.pick(image) for image in heights[start:stop]]
+    def pick_frame(chunk: Stack, frame: int) -> np.ndarray:
+        image, missing = chunk.heights[frame], gaps_of(chunk, frame)
+        return picker.pick(image) if missing is None else picker.pick_around(image, missing, side)
+
+    def pick_run(chunk: Stack, start: int, stop: int) -> list[np.ndarray]:
+        return [pick_frame(chunk, frame) for frame in range(start, stop)]
 
     for start, chunk in levelled.chunks():
-        progress(start / len(levelled), f"Levelling and picking: frame {start + 1:,} of {len(levelled):,}")
-        found += [picks for run in over_cores(partial(pick_run, chunk.heights), len(chunk)) for picks in run]
+        progress(start / len(levelled), f"Levelling and picking: {start:,} of {len(levelled):,} frames done")
+        found += [picks for run in over_cores(partial(pick_run, chunk), len(chunk)) for picks in run]
         for image, picks in zip(chunk.heights, found[start:], strict=True):
             limits.FRAMES.check(count := count + len(picks))
             if spool is None:

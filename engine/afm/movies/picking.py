@@ -9,10 +9,10 @@ import numpy as np
 from engine.afm.formats import Movie
 from engine.afm.movies.by_example import template_at
 from engine.afm.movies.by_size import LEAST_SIZE, objects_of_any_size, pick_by_size, usual_size
-from engine.afm.movies.images import blur, no_picks
+from engine.afm.movies.images import blur, measured_blocks, measured_part, no_picks, under_crop
 from engine.afm.movies.lattice import lattice_spacing
 from engine.afm.movies.levelling import level
-from engine.afm.movies.settings import ExampleParticle, ParticleSettings
+from engine.afm.movies.settings import ParticleSettings
 from engine.errors import InputError, MissingSettingError
 
 _SURVEYED_FRAMES = 12
@@ -28,8 +28,18 @@ class Picker:
     settings: ParticleSettings
     on_lattice: bool
 
+    def pick_around(self, image: np.ndarray, missing: np.ndarray, side: int) -> np.ndarray:
+        """The picks in a frame with gaps whose crops of `side` pixels were measured whole."""
+        found = [no_picks()]
+        for rows, columns in measured_blocks(missing):
+            picks = self.pick(np.ascontiguousarray(image[rows, columns]))
+            picks["x"] += columns.start
+            picks["y"] += rows.start
+            found.append(picks[[not under_crop(missing, pick["x"], pick["y"], side).any() for pick in picks]])
+        return np.concatenate(found)
 
-def choose_picker(movie: Movie, usable: np.ndarray, settings: ParticleSettings) -> Picker:
+
+def choose_picker(movie: Movie, usable: np.ndarray, incomplete: Sequence[int], settings: ParticleSettings) -> Picker:
     """Survey frames spread over the `usable` ones, and settle whatever `settings` leaves open."""
     pixel_nm, side = movie.pixel_nm, min(movie.shape[1:])
     size = None if settings.size_nm is None else settings.size_nm / pixel_nm
@@ -38,17 +48,21 @@ def choose_picker(movie: Movie, usable: np.ndarray, settings: ParticleSettings) 
         raise InputError(f"particles of {allowed} can be picked in these frames, not {settings.size_nm:g} nm.")
     if (settings.box_nm or 0) > 2 * max(movie.shape[1:]) * pixel_nm:
         raise InputError(f"a crop of {settings.box_nm:g} nm is far larger than the frames.")
+    # The surveyed images are all of one size: whole frames or, if there are none, the measured part of one.
+    whole = np.setdiff1d(usable, incomplete)
+    usable = whole if len(whole) else usable[[len(usable) // 2]]
     count = int(np.clip(_SURVEYED_PIXELS // np.prod(movie.shape[1:]), 1, min(_SURVEYED_FRAMES, len(usable))))
     frames = usable[((np.arange(count) + 0.5) * len(usable) / count).astype(int)]
-    images = list(level(movie.take(frames).read(), settings.levelling).heights)
+    levelled = level(movie.take(frames).read(), settings.levelling)
+    images = [image for at in range(count) if (image := measured_part(levelled, at)) is not None]
 
     width = size or usual_size(images)
     found = np.concatenate([pick_by_size(image, width) for image in images]) if width else no_picks()
     spacing = None if settings.method == "size" else lattice_spacing(images)
     if spacing and not _evenly_scattered(images, found, spacing):
-        return _on_lattice(movie, images, int(frames[0]), size or spacing, settings)
+        return _on_lattice(movie, images, size or spacing, settings)
     if settings.example is not None or settings.method == "example":
-        return _like_a_particle(movie, images, int(frames[0]), width, settings)
+        return _like_a_particle(movie, images, width, settings)
     if width is None:
         raise MissingSettingError("no particles stand clear of the noise, so their size is not known.", "size_nm")
     min_height = settings.min_height_nm or (0.25 * float(np.median(found["height"])) if len(found) else None)
@@ -65,11 +79,9 @@ def _evenly_scattered(images: Sequence[np.ndarray], found: np.ndarray, spacing: 
     return bool(np.mean([np.abs(blur(image, 1.5)) < 0.1 * np.median(found["height"]) for image in images]) > 0.5)
 
 
-def _on_lattice(
-    movie: Movie, images: Sequence[np.ndarray], first: int, size: float, settings: ParticleSettings
-) -> Picker:
+def _on_lattice(movie: Movie, images: Sequence[np.ndarray], size: float, settings: ParticleSettings) -> Picker:
     settings = _with_box(replace(settings, method="example"), size, 1.2 * size, movie.pixel_nm)
-    image, x, y = _example_in_pixels(movie, settings.example or ExampleParticle(0, 0, first), settings)
+    image, x, y = _example_in_pixels(movie, images[0], settings)
     margin = box_side(settings, movie.pixel_nm) / 2
     template = template_at(image, x, y, size=size, radius=0.7 * size, margin=margin, on_lattice=True)
     template = template.averaged([image, *images])
@@ -81,9 +93,9 @@ def _on_lattice(
 
 
 def _like_a_particle(
-    movie: Movie, images: Sequence[np.ndarray], first: int, width: float | None, settings: ParticleSettings
+    movie: Movie, images: Sequence[np.ndarray], width: float | None, settings: ParticleSettings
 ) -> Picker:
-    image, x, y = _example_in_pixels(movie, settings.example or ExampleParticle(0, 0, first), settings)
+    image, x, y = _example_in_pixels(movie, images[0], settings)
     objects = pick_by_size(image, width) if width else no_picks()
     if settings.example is None:
         if not len(objects):
@@ -111,8 +123,11 @@ def _under(objects: np.ndarray, x: float, y: float) -> np.ndarray:
 
 
 def _example_in_pixels(
-    movie: Movie, example: ExampleParticle, settings: ParticleSettings
+    movie: Movie, surveyed: np.ndarray, settings: ParticleSettings
 ) -> tuple[np.ndarray, float, float]:
+    """The example's levelled frame and its (x, y); if there is no example, the centre of a `surveyed` image."""
+    if (example := settings.example) is None:
+        return surveyed, (surveyed.shape[1] - 1) / 2, (len(surveyed) - 1) / 2
     frames, rows, columns = movie.shape
     half_x, half_y = columns * movie.pixel_nm / 2, rows * movie.pixel_nm / 2
     if not (abs(example.x_nm) <= half_x and abs(example.y_nm) <= half_y and 0 <= example.frame < frames):

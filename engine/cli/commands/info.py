@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from engine.afm.formats import STACK_SUFFIXES, describe_stack
-from engine.afm.formats.detection import PICKLE_SUFFIXES
+from engine.afm.formats.detection import FORCE_SUFFIXES, PICKLE_SUFFIXES
+from engine.afm.formats.text import TEXT_SUFFIXES, looks_like_matrix
 from engine.afm.structures import STRUCTURE_SUFFIXES, TRAJECTORY_SUFFIXES, describe_structure
 from engine.afm.structures.formats.unpacking import ending_of
 from engine.cli.options import positive_number
 from engine.cli.stack_options import add_stack_options, stack_options
 from engine.cli.table_options import add_table_options, table_options
-from engine.errors import require_file
+from engine.errors import reading, require_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,17 +37,24 @@ def _describe(path: Path, args: argparse.Namespace) -> dict[str, Any]:
     ending = ending_of(path)
     if ending in STRUCTURE_SUFFIXES + TRAJECTORY_SUFFIXES:
         return describe_structure(path)
-    if ending in STACK_SUFFIXES | PICKLE_SUFFIXES and not (ending == ".mat" and _is_smap(path)):
+    if _is_afm_file(path, ending, args):
         return describe_stack(path, **stack_options(args))
     from engine.smlm.formats import describe_field  # pandas is slow to load
 
     return describe_field(path, **table_options(args))
 
 
-def _is_smap(path: Path) -> bool:
-    from engine.smlm.formats.hdf5 import is_smap
+def _is_afm_file(path: Path, ending: str, args: argparse.Namespace) -> bool:
+    """Text and MATLAB files can hold either images or localisations."""
+    if path.suffix.lower() in TEXT_SUFFIXES:
+        for_images, for_tables = (options(args).keys() - {"pixel_nm"} for options in (stack_options, table_options))
+        return not for_tables and (bool(for_images) or looks_like_matrix(path))
+    if ending == ".mat":
+        from engine.storing import matlab
 
-    return is_smap(path)
+        with reading(path, "a MATLAB file"):
+            return "saveloc" not in matlab.variables(path)  # SMAP's
+    return ending in STACK_SUFFIXES | FORCE_SUFFIXES | PICKLE_SUFFIXES
 
 
 def _lines(facts: Mapping[str, Any], indent: str = "") -> Iterator[str]:
@@ -55,6 +63,8 @@ def _lines(facts: Mapping[str, Any], indent: str = "") -> Iterator[str]:
             if value:
                 yield f"{indent}{name}:"
                 yield from _lines(value, indent + "  ")
+        elif name == "notes":
+            yield from (f"{indent}note: {note}" for note in value)
         elif value != []:
             yield f"{indent}{name}: {_text(value)}"
 

@@ -37,6 +37,7 @@ def show_frame(choices: Choices) -> None:
         image = level(image, settings.levelling)
     reason = found.left_out.get(frame) if found else None
     title = f"Frame {frame}, " + (f"left out: {reason}" if reason else "as measured" if as_measured else "levelled")
+    title += ", with data missing" if image.missing is not None and not reason else ""
     figure = frame_figure(image, found, choices.drops, frame, title=title)
     clickable_chart(figure, key="frame", clicked=partial(_frame_clicked, choices, frame, action))
     with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
@@ -87,5 +88,8 @@ def show_gallery(choices: Choices, found: Particles) -> None:
 def show_timeline(choices: Choices, found: Particles) -> None:
     if found.left_out:
         st.warning(plain(describe_left_out(found.left_out, found.frames)), icon=":material/hide_image:")
+    for note in found.crops.notes:
+        if note not in choices.movie.notes:  # those are in the sidebar
+            st.info(plain(note))
     if found.frames > 1:
         chart(timeline_figure(found, choices.drops), key="timeline", config={"displayModeBar": False})
