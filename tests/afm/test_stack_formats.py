@@ -171,7 +171,7 @@ def test_the_first_release_kept_particles_and_frames_among_the_settings(tmp_path
     assert read_stack(tmp_path / name).movie_frames.tolist() == [1, 3, 4]
 
 
-@pytest.mark.parametrize("heights", [10 * HEIGHTS, 1000 * HEIGHTS, HEIGHTS.round(), (HEIGHTS - 1).clip(0, 1)])
+@pytest.mark.parametrize("heights", [10 * HEIGHTS, 1000 * HEIGHTS, HEIGHTS.astype(int), (HEIGHTS - 1).clip(0, 1)])
 def test_angstroms_picometres_counts_and_normalised_values_are_not_taken_for_nm(tmp_path, heights):
     np.save(tmp_path / "a.npy", heights[0])
     assert asked_for(tmp_path / "a.npy", pixel_nm=1) == "height_unit"
@@ -232,6 +232,13 @@ def test_a_text_matrix_as_people_save_it(tmp_path, form):
     np.testing.assert_allclose(read_stack(tmp_path / "a.txt", pixel_nm=1).heights[0], HEIGHTS[0, ::-1], atol=6e-4)
 
 
+@pytest.mark.parametrize("cell", ["", "NaN", "NA", "#N/A", "#DIV/0!"])
+def test_a_first_cell_without_a_value_does_not_hide_its_line(tmp_path, cell):
+    (tmp_path / "a.csv").write_text(f"{cell},2,2,2,2\n" + "2,2,2,2,2\n" * 4)
+    stack = read_stack(tmp_path / "a.csv", pixel_nm=1, height_unit="nm")
+    assert stack.heights.shape == (1, 5, 5) and stack.notes[0].startswith("1 isolated")
+
+
 def test_gwyddions_text_header_calibrates_a_folder_of_matrices(tmp_path):
     header = "Channel: Height\nWidth: 0.024 µm\nHeight: 16.0 nm\nValue units: m"
     for number, frame in enumerate(HEIGHTS):
@@ -247,6 +254,7 @@ def test_gwyddions_text_header_calibrates_a_folder_of_matrices(tmp_path):
     [
         ("1 2 3 4\n" * 4 + "1 2", "line 5 has 2 values"),
         ("1 2 3 4\n1 2 x 4", "line 2 holds 'x'"),
+        ("1? 2 3 4\n" + "1 2 3 4\n" * 4, "line 1 holds"),
         ("x,y,z,frame\n" + "1,2,3,4\n" * 5, "named columns"),
         ("1,234;987;1,002;950\n" * 4, "decimals or thousands"),
         ("1 2 3\n" * 9, "not a matrix"),

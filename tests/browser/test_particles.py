@@ -77,7 +77,7 @@ def test_the_page_asks_for_a_unit_shows_the_answer_and_says_what_is_missing(serv
     shows(tab, "does not state the unit of its heights")
     tab.get_by_role("combobox", name="Heights are in").click()
     tab.get_by_role("option", name="Å").click()
-    tab.get_by_role("button", name="Open", exact=True).click()
+    tab.get_by_test_id("stBaseButton-primaryFormSubmit").click()
     for text in (
         "Heights are read in Å",
         "1 isolated missing pixel",

@@ -146,7 +146,8 @@ def _npy_header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype, int]:
     start = io.BytesIO(file.read(_LONGEST_HEADER))
     major, _ = np.lib.format.read_magic(start)
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-    return *read(start), start.tell()
+    shape, is_fortran, dtype = read(start)
+    return shape, is_fortran, dtype, start.tell()
 
 
 def _require_real(dtype: np.dtype) -> None:

@@ -59,8 +59,8 @@ def _only_plausible_unit(values: np.ndarray, relief: float, width_nm: float) -> 
         for unit, scale in HEIGHT_UNITS.items()
         if (_LEAST_NOISE_NM if unit == "nm" else _LEAST_MOLECULE_NM) <= relief * scale <= most
     ]
-    # Whole numbers are grey levels or converter counts, and exactly 0 to 1 is a normalised picture.
-    is_scaled = (values == values.round()).all() or (values.min(), values.max()) == (0, 1)
+    # Integers are grey levels or converter counts, and exactly 0 to 1 is a normalised picture.
+    is_scaled = values.dtype.kind != "f" or (values.min(), values.max()) == (0, 1)
     if plausible in (["nm"], ["um"], ["m"]) and not is_scaled:
         return plausible[0]
     raise MissingSettingError(f"it does not state the unit of its heights, which span {relief:.3g}.", *_UNIT_QUESTION)

@@ -17,8 +17,9 @@ _LINES = limits.Limit(2**16, "lines in one text matrix")
 _LINE_LENGTH = limits.Limit(2**20, "characters in one line")
 _MOST_TABLE_COLUMNS = 15  # a table of localisations with more has names for them
 _MOST_TITLE_LINES = 200
-_NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?(?:e[-+]?\d+)?|[.,]\d+(?:e[-+]?\d+)?|nan|inf(?:inity)?)"
-_STARTS_WITH_NUMBERS = re.compile(rf"[\s,;]*{_NUMBER}(?:[\s,;]+{_NUMBER}(?:[\s,;]|$)|[\s,;]*$)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.IGNORECASE)
+_NO_VALUE = re.compile(r"#(?:N/A|DIV/0!|VALUE!|NUM!|REF!)|\bN/?A\b")  # of spreadsheets and R
+_TELLING_LENGTH = 1000  # characters at the start of a line that show whether it is a row
 _STATED = re.compile(r"#\s*(channel|width|height|value units)\s*:([^;\t]*)", re.IGNORECASE)  # Gwyddion's header
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})?|0")
 _NOT_A_MATRIX = "it is not a matrix of heights, which has only numbers and a line for each row of the image."
@@ -50,10 +51,10 @@ def looks_like_matrix(path: Path) -> bool:
     above = ""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for _ in range(_MOST_TITLE_LINES):
-            line = file.readline(_LINE_LENGTH.most).replace('"', "")
+            line = _plain(file.readline(_LINE_LENGTH.most))
             if _STATED.match(line):
                 return True
-            if _STARTS_WITH_NUMBERS.match(line):
+            if _is_row(line):
                 separator = _separator(line)
                 columns = len(line.split(separator))
                 return columns > _MOST_TABLE_COLUMNS and not _names_columns(above, separator, columns)
@@ -69,8 +70,19 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
             _LINE_LENGTH.check(len(line))
             if "\0" in line:
                 raise InputError("it is not plain text; if it is a text matrix, save it as UTF-8.")
-            if (line := line.replace('"', "").rstrip("\n")).strip():
+            if (line := _plain(line)).strip():
                 yield number, line
+
+
+def _plain(line: str) -> str:
+    line = line.replace('"', "").replace("\N{MINUS SIGN}", "-").rstrip("\n")
+    return _NO_VALUE.sub("nan", line) if "#" in line or "A" in line else line
+
+
+def _is_row(line: str) -> bool:
+    """Whether a line is mostly numbers, so that one bad cell does not make a title of the first row."""
+    words = re.findall(r"[^\s,;]+", line[:_TELLING_LENGTH])
+    return not line.lstrip().startswith("#") and 2 * sum(bool(_NUMBER.fullmatch(word)) for word in words) > len(words)
 
 
 def _separator(line: str) -> str | None:
@@ -90,7 +102,7 @@ def _parse(path: Path) -> _Matrix:
     above, separator, has_commas, could_be_thousands = "", None, False, True
     filled_rows, ends_empty = 0, True
     for number, line in _lines(path):
-        if line.lstrip().startswith("#") or not (rows or _STARTS_WITH_NUMBERS.match(line)):
+        if line.lstrip().startswith("#") or not (rows or _is_row(line)):
             if found := _STATED.match(line):
                 stated[found[1].casefold()] = found[2].strip(" ,")
             above = line
