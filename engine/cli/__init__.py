@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None and words[0] != "app":  # the server stops in its own way
         exit_on_interrupt()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="replace", line_buffering=True)
+        sys.stdout.reconfigure(errors="replace")
     args = make_parser(words[0]).parse_args(words)
     try:
         return args.run(args) or 0

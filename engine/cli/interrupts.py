@@ -7,11 +7,13 @@ other threads before it exits. A thread of our own hears the signal straight awa
 import os
 import signal
 import socket
+import sys
 import threading
 
 from engine.storing.files import discard_unfinished
 
 INTERRUPTED = 130  # what shells report for SIGINT
+_FLUSH_WAIT_S = 0.2  # a pipe that nobody reads would hold the exit for ever
 
 
 def exit_on_interrupt() -> None:
@@ -29,10 +31,11 @@ def _exit_when_heard(heard: socket.socket) -> None:
     while heard.recv(1)[0] != signal.SIGINT:
         pass
     try:
-        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-            if os.isatty(2):
-                os.write(2, b"\n")
-            os.dup2(nowhere.fileno(), 2)  # threads whose files are taken away have nothing worth saying
+        if os.isatty(2):
+            os.write(2, b"\n")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # threads whose files are taken away would only complain
         discard_unfinished()
+        (flushing := threading.Thread(target=sys.stdout.flush)).start()
+        flushing.join(_FLUSH_WAIT_S)
     finally:
         os._exit(INTERRUPTED)

@@ -111,10 +111,18 @@ def as_bytes(write: Callable[[T, Target], object], content: T) -> bytes:
 
 def refuse_overwriting(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
     """Stop before any output would replace an input, under whatever name or link."""
-    existing = {(stat.st_dev, stat.st_ino) for stat in (path.stat() for path in outputs if path.exists())}
+    existing = set(map(_file_id, outputs)) - {None}
     for path in inputs:
-        if path.exists() and (path.stat().st_dev, path.stat().st_ino) in existing:
+        if _file_id(path) in existing:
             raise InputError(f"{path.name}: the output would overwrite this input; choose another output.")
+
+
+def _file_id(path: Path) -> tuple[int, int] | None:
+    try:
+        stat = path.stat()
+    except OSError:  # whoever opens it will say why
+        return None
+    return stat.st_dev, stat.st_ino
 
 
 def _plain(value: Any) -> Any:

@@ -141,7 +141,17 @@ def test_frames_that_are_left_out_are_mentioned(nanoloupe, tmp_path, command, ou
     heights[7] = np.nan
     write_stack(Stack(heights, 0.4), tmp_path / "gaps.npz")
     finished = nanoloupe(command, tmp_path / "gaps.npz", "--aligned", "-o", tmp_path / output)
-    assert finished.status == 0 and "left out" in finished.out
+    assert finished.status == 0 and "left out" in finished.out.lower()
+
+
+@pytest.mark.parametrize(("command", "sample"), [("cluster", "stack.tif"), ("particles", "movie.asd")])
+def test_what_the_reader_mended_is_mentioned(nanoloupe, tmp_path, command, sample):
+    stack = read_stack(sample)
+    stack.heights[3, 5, 5] = np.nan
+    write_stack(stack, path := tmp_path / "gap.npz")
+    notes = read_stack(path).notes
+    finished = nanoloupe(command, path, "-o", tmp_path / "out")
+    assert notes and all(note in finished.out for note in notes)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a name is always Unicode")

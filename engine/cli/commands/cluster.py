@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from engine.afm.formats import open_movie
-from engine.afm.formats.movie import series_files
+from engine.afm.formats.series import series_files
 from engine.afm.localisation import EXPAND, SIGMA_NM
 from engine.afm.states import METHODS, ClusterSettings, cluster_frames, state_maps
 from engine.afm.states.export import result_files, result_names, write_folder

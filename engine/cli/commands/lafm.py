@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from engine.afm.formats.movie import series_files
+from engine.afm.formats.series import series_files
 from engine.afm.formats.writer import WRITTEN_SUFFIXES, check_output_name
 from engine.afm.sharpening.export import sharpen_file
 from engine.afm.sharpening.settings import FINDERS, SharpenSettings

@@ -8,7 +8,7 @@ from typing import Any
 
 from engine import limits
 from engine.afm.formats import open_movie
-from engine.afm.formats.movie import series_files
+from engine.afm.formats.series import series_files
 from engine.afm.formats.writer import WRITTEN_SUFFIXES, check_output_name
 from engine.afm.movies import ExampleParticle, Levelling, ParticleSettings
 from engine.afm.movies.export import LEVELLED_SUFFIX, PICKS_SUFFIX, save_particles
@@ -131,7 +131,7 @@ def _unrecorded_side_files(stack: Path) -> OutputReceipt | None:
 def _summarise(summary: dict[str, Any]) -> str:
     crops = f"{summary['crops']:,} crops of {summary['side']} x {summary['side']} pixels"
     line = f"{crops} from {summary['particles']:,} particles, picked {summary['picking']}"
-    return "\n  ".join(filter(None, [line + assumptions(summary["assumed"]), summary["left_out"]]))
+    return "\n  ".join(filter(None, [line + assumptions(summary["assumed"]), summary["left_out"], *summary["notes"]]))
 
 
 def _frames(text: str) -> range:
