@@ -1,4 +1,6 @@
+import importlib.util
 import os
+import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,30 @@ from engine.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+# Some platforms have no wheels for these, and tests that need them are skipped there.
+ABSENT = {
+    name for name in ("torch", "cellpose", "tensorflow", "keras", "pystackreg") if not importlib.util.find_spec(name)
+}
+_IMPORTED_BY = {"smlm/test_training.py": "torch", "smlm/test_cellpose.py": "cellpose"}
+collect_ignore = [path for path, library in _IMPORTED_BY.items() if library in ABSENT]
+
+
+def skip_if_it_blames_an_absent_library(message):
+    if (found := re.search(r"the module (\w+) is not installed", message)) and found[1] in ABSENT:
+        pytest.skip(f"{found[1]} is not installed")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except Exception as error:
+        skip_if_it_blames_an_absent_library(str(error))
+        raise
+
+
+pytest_runtest_setup = pytest_runtest_call
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -57,6 +83,8 @@ def nanoloupe(capsys):
             status = main([str(word) for word in words])
         except SystemExit as stop:
             status = stop.code
-        return Finished(status, *capsys.readouterr())
+        finished = Finished(status, *capsys.readouterr())
+        skip_if_it_blames_an_absent_library(finished.err)
+        return finished
 
     return run

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from engine import limits
 from engine.errors import InputError, reading
+from engine.libraries import importing
 from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
@@ -20,16 +19,18 @@ from engine.smlm.segmentation.fitting import best_device
 from engine.smlm.segmentation.model import Model, Prediction
 from engine.smlm.segmentation.unet import refined
 
+with importing("torch"):
+    import torch
+    from torch import Tensor, nn
+with importing("cellpose"):
+    from cellpose.resnet_torch import CPnet
+
 # Cellpose wants cells 30 pixels across. The paper gives their diameter as 100 of its pixels, or 12.6 µm.
 PIXEL_NM = 420.0
 _PROBABILITY = 2
 
 
 def _network(weights: Mapping[str, np.ndarray] | None) -> Any:
-    try:
-        from cellpose.resnet_torch import CPnet
-    except ImportError as error:
-        raise InputError("This method needs the cellpose package, version 3, and so Python 3.11 or 3.12.") from error
     network = CPnet([2, 32, 64, 128, 256], 3, sz=3)
     if weights is not None:
         # Older files lack the two diameters, which the network itself never uses.
@@ -48,8 +49,6 @@ def read_cellpose_weights(path: Path) -> dict[str, np.ndarray]:
         try:
             weights = {name: value.numpy() for name, value in torch.load(path, "cpu", weights_only=True).items()}
             _network(weights)
-        except InputError:
-            raise
         except Exception as error:  # PyTorch's own message suggests loading the file unsafely
             raise InputError("it does not hold plain weights for the network of Cellpose 2 or 3.") from error
         return weights

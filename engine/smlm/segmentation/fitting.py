@@ -4,13 +4,16 @@ import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from engine.errors import InputError
+from engine.libraries import importing
 from engine.running.progress import Progress, silent
 from engine.smlm.segmentation.crops import INPUT, OUTLINES, OUTLINES_KNOWN, TARGET, WEIGHT
+
+with importing("torch"):
+    import torch
+    from torch import Tensor, nn
+    from torch.nn.functional import binary_cross_entropy_with_logits
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 

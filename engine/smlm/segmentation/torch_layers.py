@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
+from engine.libraries import importing
 from engine.smlm.segmentation.architecture import INPUTS, Size, run_unet
+
+with importing("torch"):
+    import torch
+    from torch import Tensor, nn
 
 
 class TorchUnet(nn.Module):

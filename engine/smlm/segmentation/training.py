@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from engine.errors import InputError, naming, require_positive
+from engine.libraries import require_library
 from engine.running.progress import Progress, part, silent
 from engine.smlm.annotation.edits import MEMBRANE
 from engine.smlm.annotation.labels import label_mask
@@ -97,6 +98,8 @@ def train(fields: Sequence[Field], settings: TrainSettings | None = None, *, pro
 
 def learn(fields: Sequence[Field], settings: TrainSettings, validation: Sequence[Field], progress: Progress) -> Model:
     """A model that has no threshold yet. `validation` fields, if there are any, stand in for the strips."""
+    if settings.method != "forest":
+        progress(0, "Loading PyTorch")
     start = starting_model(settings)
     given, side_nm = by_identity([*fields, *validation]), settings.pixel_nm or Model.pixel_nm
     fields, validation = ([_without_strays(field, side_nm) for field in each] for each in (fields, validation))
@@ -111,7 +114,6 @@ def learn(fields: Sequence[Field], settings: TrainSettings, validation: Sequence
         examples, held_out = ([_example(f, settings.label) for f in each] for each in (fields, validation))
         if not held_out:
             examples, held_out = map(list, zip(*map(_split_off_strip, examples), strict=True))
-        progress(0, "Loading PyTorch")
         model = _train_network(start, examples, held_out, settings, progress)
     return replace(model, name=settings.method, label=settings.label, trained_on={**model.trained_on, **given})
 
@@ -123,8 +125,13 @@ def _without_strays(field: Field, pixel_nm: float) -> Field:
 
 
 def starting_model(settings: TrainSettings) -> Model | None:
-    """The model that training goes on from, if any."""
-    if settings.method == "forest" or settings.starts_fresh:
+    """The model that training goes on from, if any. Refuses a method whose libraries are missing."""
+    if settings.method == "forest":
+        return None
+    require_library("torch")
+    if settings.method == "cellpose":
+        require_library("cellpose")
+    if settings.starts_fresh:
         return None
     if settings.method == "cellpose":
         return pretrained_cellpose(settings.weights)
@@ -215,7 +222,6 @@ def _start_cellpose(start: Any, settings: TrainSettings) -> tuple[Model, Any]:
 
 def pretrained_cellpose(weights: Path | None = None) -> Model:
     """Cellpose as its makers trained it, from the user's file or else the downloaded LC1."""
-    path = find_weights(weights)
     from engine.smlm.segmentation.cellpose_model import Cellpose, read_cellpose_weights
 
-    return Cellpose(name="cellpose-pretrained", weights=read_cellpose_weights(path))
+    return Cellpose(name="cellpose-pretrained", weights=read_cellpose_weights(find_weights(weights)))

@@ -6,12 +6,14 @@ import numpy as np
 
 from engine.afm.similarity import MASK_SHARE, WINDOW
 from engine.afm.states.settings import Network
+from engine.libraries import importing
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
-import keras
-import tensorflow as tf
+with importing("tensorflow"):
+    import keras
+    import tensorflow as tf
 
 BATCH = 32
 ENCODED_AT_ONCE = 1024

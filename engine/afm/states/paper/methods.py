@@ -11,6 +11,7 @@ from engine.afm.states.paper.irec import Clusters, ever_more_states, first_refer
 from engine.afm.states.paper.steps import PaperSteps
 from engine.afm.states.result import Sorting
 from engine.afm.states.settings import MOST_STATES, ClusterSettings
+from engine.libraries import require_library
 from engine.running.progress import Progress, part
 
 SAME_CLASS_SSIM = 0.5  # mean images of one protein's states are more alike than this; its two sides are not
@@ -18,6 +19,8 @@ MOST_CLASSES = 3  # each may hold as many states as IREC counts
 
 
 def sort_as_published(frames: UsableFrames, settings: ClusterSettings, progress: Progress) -> Sorting:
+    if settings.registration == "local" and not frames.aligned:
+        require_library("pystackreg")
     hierarchical = settings.method == "hirec"
     parts = PaperSteps(frames, frames.order, settings, part(progress, 0, 0.3) if hierarchical else progress)
     count, notes = settings.states, []
