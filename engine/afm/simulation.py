@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 
 from engine import limits
+from engine.afm.bounds import LENGTHS_NM, require_within
 from engine.afm.scanning import Grid, Tip, scan
 from engine.afm.stack import Stack
 from engine.afm.structures.atoms import Atoms
 from engine.afm.structures.ensemble import Ensemble, Envelope
 from engine.afm.structures.pdb_text import pdb_text
+from engine.afm.structures.preparation import require_seed
 from engine.afm.structures.specimen import Specimen, known_times
-from engine.errors import InputError, require_positive
 from engine.running.parallel import fan_out, over_cores
 from engine.running.progress import Progress, silent
+
+MOST_NOISE_NM = 100.0  # for jitter too; either would bury any molecule
 
 _CHUNKS_PER_REMOTE_TASK = 8
 _JITTER, _NOISE = 1, 2  # separate random streams
@@ -37,10 +40,10 @@ class Imaging:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require_positive(pixel_nm=self.pixel_nm)
-        for name, value in (("noise_nm", self.noise_nm), ("jitter_nm", self.jitter_nm), ("seed", self.seed)):
-            if not 0 <= value < math.inf:
-                raise InputError(f"{name} must be finite and not negative, got {value}.")
+        require_within("The pixel size", self.pixel_nm, *LENGTHS_NM, "nm")
+        require_within("The noise", self.noise_nm, 0, MOST_NOISE_NM, "nm")
+        require_within("The jitter", self.jitter_nm, 0, MOST_NOISE_NM, "nm")
+        require_seed(self.seed)
 
     def shifts_nm(self, frames: int) -> np.ndarray:
         """The (frame, 3) jitter of the first so many frames."""

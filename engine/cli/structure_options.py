@@ -21,6 +21,7 @@ def add_structure_arguments(parser: argparse.ArgumentParser) -> None:
     add("--frames", type=positive_integer, metavar="N", help="pick N of a trajectory, or sample N around a structure")
     add("--select", dest="selection", default="", metavar="TEXT", help='atoms to scan, such as "chainID A"')
     add("--include", action="append", choices=EXTRAS, default=[], help="scan these too; may be repeated")
+    add("--no-assembly", action="store_true", help="scan the file as it is, not its biological assembly")
     add("--unaligned", action="store_true", help="keep the molecule's drift and turning")
     add("--rotate", nargs=3, type=float, default=_DEFAULTS.rotation_deg, metavar=("X", "Y", "Z"), help="in degrees")
     add("--thermal", action="store_true", help="fill a short trajectory out to --frames with thermal motion")
@@ -48,8 +49,7 @@ def specimen_from(args: argparse.Namespace, default_frames: int | None = None) -
     files, preparation = input_files(args), _preparation_from(args)
     origin = ""
     if not files[0].exists() and structures.is_pdb_code(args.structure):
-        files[0] = structures.fetch_structure(args.structure)
-        origin = structures.on_origin(files[0])
+        files[0], origin, _ = structures.fetch_entry(args.structure)
     specimen = structures.load_specimen(files, preparation)
     if default_frames and args.frames is None and len(specimen) == 1:
         specimen = structures.load_specimen(files, replace(preparation, frames=default_frames))
@@ -79,4 +79,5 @@ def _preparation_from(args: argparse.Namespace) -> Preparation:
         thermal=args.thermal,
         motion_nm=args.motion,
         seed=args.seed,
+        assembly=not args.no_assembly,
     )

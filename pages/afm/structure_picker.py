@@ -90,10 +90,7 @@ def _choose_source() -> _Source:
             st.warning(plain(f"Not used: {', '.join(unused[:5])}{' and others' * (len(unused) > 5)}."))
         return _Source(files)
     if code:
-        fetched = _fetch(code)
-        if origin := structures.on_origin(fetched):
-            st.info(origin)
-        return _Source([fetched])
+        return _Source([_fetch(code)])
     key = menu.selectbox(
         "Example",
         EXAMPLES,
@@ -139,6 +136,9 @@ def _choose_preparation(source: _Source, still: bool) -> Preparation:
             help="In MDAnalysis's selection language. Empty means everything but lipids, water and ions.",
             **kept("selection"),
         )
+        if structures.read_structure(source.files[0]).assembly is not None:
+            hint = "Scan the whole molecule that the file describes. Off scans the file as it is."
+            chosen["assembly"] = st.toggle("Biological assembly", usual.assembly, help=hint, **kept("assembly"))
         chosen["include"] = tuple(st.pills("Also scan", EXTRAS, selection_mode="multi", **kept("include")))
     if not still:
         with st.expander("Frames and motion"):
@@ -223,9 +223,19 @@ def _choose_frames(source: _Source) -> dict[str, Any]:
     return {"frames": frames, "thermal": thermal, "motion_nm": motion_nm, "aligned": aligned}
 
 
-@st.cache_resource(ttl="1h", validate=Path.exists, show_spinner="Fetching the structure")
 def _fetch(code: str) -> Path:
-    return structures.fetch_structure(code)
+    """Kept for this visitor alone, so that nobody else is given RCSB's file for an outage of OPM that has passed."""
+    key = f"structure/fetched/{code}"
+    if key not in st.session_state or not st.session_state[key].path.exists():
+        with st.spinner("Fetching the structure"):
+            st.session_state[key] = structures.fetch_entry(code)
+    entry = st.session_state[key]
+    if entry.provisional:
+        st.warning(plain(entry.warning))
+        st.button("Try OPM again", on_click=st.session_state.pop, args=(key, None))
+    elif entry.warning:
+        st.info(plain(entry.warning))
+    return Path(entry.path)
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)

@@ -14,12 +14,12 @@ from MDAnalysis.lib.formats.libmdaxdr import XTCFile
 from MDAnalysisTests import datafiles
 
 from engine.afm.structures import load_specimen, read_structure, structure_first
-from engine.afm.structures.formats import dcd, open_frames, trr, xtc
+from engine.afm.structures.formats import open_frames, others, trr, xtc
 from engine.errors import InputError
 from tests.afm.molecules import pdb_line
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-READERS = {".xtc": xtc, ".trr": trr, ".dcd": dcd}
+READERS = {".xtc": xtc, ".trr": trr, ".dcd": others}
 
 
 def sample(name):
@@ -112,17 +112,105 @@ def test_pdb_line_endings_and_marks_change_nothing(tmp_path, start, ending):
     np.testing.assert_allclose(everything(read_structure(path).trajectory).positions, [[(0, 0, 0), (0.38, 0, 0.1)]])
     path.write_bytes((start + 2 * "".join(line[:54] + ending for line in [*lines, "ENDMDL"])).encode())
     assert len(read_structure(path).trajectory) == 2
+    path.write_bytes((start + 3 * "".join(line[:54] + ending for line in [lines[0], "END"])).encode())
+    assert len(read_structure(path).trajectory) == 3
 
 
 @pytest.mark.parametrize(
     "names", [("PDB_sub_sol", "XTC_sub_sol"), ("PDB_xvf", "TRR_xvf"), ("PSF", "DCD"), ("PRMncdf", "NCDF"), ("TRIC",)]
 )
-@pytest.mark.parametrize("kept", [0, 30, -1001])
-def test_a_file_that_is_cut_short_is_refused_by_name(tmp_path, names, kept):
+@pytest.mark.parametrize("kept", [0, 30, 2000])
+def test_a_file_that_is_cut_short_in_its_first_frame_is_refused_by_name(tmp_path, names, kept):
     *others, whole = map(sample, names)
     (cut := tmp_path / f"cut{whole.suffix}").write_bytes(whole.read_bytes()[:kept])
     with pytest.raises(InputError, match=rf"^{cut.name}: .*(empty|cut short|damaged|not a)"):
         load_specimen([*others, cut]).positions()
+
+
+def short_run(folder, ending, frames=4):
+    """The first 40 atoms of adenylate kinase. Returns the structure and the trajectory."""
+    universe = MDAnalysis.Universe(datafiles.PSF, datafiles.DCD)
+    atoms, path = universe.atoms[:40], folder / f"run{frames}{ending}"
+    atoms.write(structure := folder / "start.pdb")
+    steps = universe.trajectory[:frames]
+    if ending in TEXT_FRAMES:
+        title, frame_text = TEXT_FRAMES[ending]
+        path.write_text(title + "".join(frame_text(atoms.positions) for _ in steps))
+        return structure, path
+    with MDAnalysis.Writer(str(path), len(atoms), multiframe=True) as writer:
+        for step in steps:
+            step.dimensions = (90, 90, 90, 90, 90, 90)
+            writer.write(atoms)
+    return structure, path
+
+
+def rows(template, positions):
+    return "".join(template.format(number, *position) + "\n" for number, position in enumerate(positions, 1))
+
+
+XYZ = "{1:10.3f}{2:10.3f}{3:10.3f}"
+DUMP = (
+    "ITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n40\nITEM: BOX BOUNDS pp pp pp\n0 90\n0 90\n0 90\nITEM: ATOMS id x y z\n"
+)
+NO_CELL = "END\nGENBOX\n0\nEND\n"
+TEXT_FRAMES = {
+    ".gro": ("", lambda xyz: "t\n40\n" + rows("    1ALA     CA{0:5d}" + XYZ, xyz / 10) + "   9.0   9.0   9.0\n"),
+    ".mdcrd": ("t\n", lambda xyz: rows("".join(f"{{{n}:8.3f}}" for n in range(1, 11)), xyz.reshape(-1, 10))),
+    ".arc": ("", lambda xyz: "40\n" + rows("{0} C " + XYZ + " 1", xyz)),
+    ".lammpstrj": ("", lambda xyz: DUMP + rows("{0} " + XYZ, xyz)),
+    ".trc": ("TITLE\nt\nEND\n", lambda xyz: "TIMESTEP\n0 0.0\nEND\nPOSITIONRED\n" + rows(XYZ, xyz / 10) + NO_CELL),
+}
+
+
+@pytest.mark.parametrize("ending", [".xtc", ".trr", ".dcd", ".ncdf", ".trz", ".xyz", ".pdb", *TEXT_FRAMES])
+def test_a_killed_run_loses_only_its_last_frame_and_says_so(tmp_path, ending):
+    structure, run = short_run(tmp_path, ending)
+    whole, content = load_specimen([structure, run]), run.read_bytes()
+    assert len(whole) == 4 and not any("killed" in warning for warning in whole.warnings)
+    content = content.rpartition(b"ENDMDL")[0][:-30] or content
+    for lost in (9, 131, 200):
+        (cut := tmp_path / f"cut{lost}{ending}").write_bytes(content[:-lost])
+        specimen = load_specimen([structure, cut])
+        assert specimen.warnings[0].startswith(f"{cut.name} ends within frame 4")
+        np.testing.assert_array_equal(specimen.positions(), whole.positions(0, 3))
+
+
+@pytest.mark.parametrize("ending", [".xtc", ".trr"])
+def test_damage_in_the_middle_is_not_taken_for_a_killed_run(tmp_path, ending):
+    structure, run = short_run(tmp_path, ending, 40)
+    content, third = bytearray(run.read_bytes()), short_run(tmp_path, ending, 2)[1].stat().st_size
+    content[third : third + 4] = bytes(4)
+    run.write_bytes(content)
+    with pytest.raises(InputError, match="frame 3 is cut short or damaged"):
+        load_specimen([structure, run])
+
+
+@pytest.mark.parametrize("start, end", [("\ufeff", "\n"), ("", ""), ("", "\n\n\n")])
+def test_a_mark_or_the_last_line_ending_changes_no_xyz_frame(tmp_path, start, end):
+    structure, run = short_run(tmp_path, ".xyz")
+    (saved := tmp_path / "saved.xyz").write_bytes((start + run.read_text().rstrip() + end).encode())
+    specimen = load_specimen([structure, saved])
+    assert specimen.warnings == ()
+    np.testing.assert_array_equal(specimen.positions(), load_specimen([structure, run]).positions())
+
+
+def test_a_dcd_with_a_wrong_title_length_is_read():
+    frames = everything(open_frames(read_structure(datafiles.COORDINATES_TOPOLOGY), [sample("COORDINATES_DCD")]))
+    planted = 2.0 ** np.arange(5)[:, None, None] * np.arange(15).reshape(5, 3) / 10
+    np.testing.assert_allclose(frames.positions, planted, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "labels", ["10000 10001", "0 1", "2710 2711", "A000 A001"], ids=["five digits", "wrapped", "hex", "hybrid-36"]
+)
+def test_residue_numbers_go_on_past_9999(tmp_path, labels):
+    line = pdb_line("CA", "ALA", 1, (0, 0, 0))
+    labels = ["9998", "9999", *labels.split(), "7"]
+    (path := tmp_path / "long.pdb").write_text(
+        "".join(f"{line[:22]}{label:>4}".ljust(27) + line[27:] for label in labels)
+    )
+    atoms = read_structure(path).atoms
+    assert atoms.residue_numbers.tolist() == [9998, 9999, 10000, 10001, 7] and set(atoms.insertion_codes) == {""}
 
 
 @pytest.mark.parametrize(

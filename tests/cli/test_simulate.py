@@ -5,6 +5,7 @@ from engine.afm import Tip, read_stack
 from engine.afm.examples import EXAMPLES
 from engine.afm.simulation import Imaging, simulate
 from engine.afm.structures import Preparation, load_specimen
+from engine.errors import InputError
 
 FILES = EXAMPLES["yiip"].files
 
@@ -47,9 +48,9 @@ def test_the_command_gives_what_python_gives(nanoloupe, tmp_path, options, prepa
     [
         ("--side top --frames 1", "nothing protrudes from the membrane on the top side"),
         ("--side periplasmic", "give it with --cytoplasm (top, bottom)"),
-        ("--tip-radius -1", "The tip radius must be"),
-        ("--noise nan", "must be finite"),
-        ("--pixel 0.0001", "over the limit"),
+        ("--tip-radius -1", "The tip radius"),
+        ("--noise 5000", "The noise must be from 0 to 100 nm"),
+        ("--pixel 0.001", "over the limit"),
         ("--thermal --frames 2000000", "over the limit"),
     ],
 )
@@ -57,3 +58,36 @@ def test_settings_that_cannot_work_get_one_line(nanoloupe, tmp_path, options, me
     finished = nanoloupe("simulate", *FILES, "-o", tmp_path / "out.tif", *options.split())
     assert finished.status == 2 and message in finished.err and finished.err.count("\n") == 1
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--pixel",
+        "--noise",
+        "--jitter",
+        "--tip-radius",
+        "--half-angle",
+        "--motion",
+        "--membrane-z",
+        "--membrane-thickness",
+        "--frames",
+        "--seed",
+    ],
+)
+def test_absurd_values_are_refused(nanoloupe, tmp_path, option):
+    tiny = () if option in ("--noise", "--jitter", "--membrane-z") else ("1e-300",)
+    for value in ("1e40", "9" * 400, "nan", "-inf", *tiny):
+        finished = nanoloupe("simulate", *FILES, "-o", tmp_path / "out.tif", f"{option}={value}")
+        assert finished.status == 2 and "Traceback" not in finished.err and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "settings, name",
+    [(Imaging, name) for name in ("pixel_nm", "noise_nm", "jitter_nm", "seed")]
+    + [(Preparation, name) for name in ("membrane_z_nm", "membrane_thickness_nm", "frames", "motion_nm", "seed")],
+)
+@pytest.mark.parametrize("value", [1e40, -1e40, 10**400, np.nan], ids=["1e40", "-1e40", "1e400", "nan"])
+def test_the_settings_refuse_them_in_python_too(settings, name, value):
+    with pytest.raises(InputError, match="must"):
+        settings(**{name: value})

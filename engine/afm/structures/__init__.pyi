@@ -1,9 +1,9 @@
 from .atoms import Atoms as Atoms
 from .description import describe_structure as describe_structure
 from .ensemble import Ensemble as Ensemble
+from .fetching import fetch_entry as fetch_entry
 from .fetching import fetch_structure as fetch_structure
 from .fetching import is_pdb_code as is_pdb_code
-from .fetching import on_origin as on_origin
 from .formats import STRUCTURE_SUFFIXES as STRUCTURE_SUFFIXES
 from .formats import TRAJECTORY_SUFFIXES as TRAJECTORY_SUFFIXES
 from .formats import count_frames as count_frames

@@ -1,11 +1,14 @@
 """What a structure file says: who the atoms are, and where they are in each frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
+
+_LONGEST_NAME = 32  # every entry of a column takes the room of its longest
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +24,17 @@ class Atoms:
     elements: np.ndarray
     force_field_types: np.ndarray
     alternate_locations: np.ndarray
+    subchains: np.ndarray  # the names that an assembly's records use: mmCIF's label_asym_id, or a PDB file's chains
 
     @classmethod
     def named(cls, names: np.ndarray, **known: np.ndarray) -> "Atoms":
         """Atoms of which only some columns are known."""
         blank = {field.name: np.full(len(names), "") for field in fields(cls)}
         return cls(**blank | {"residue_numbers": np.ones(len(names), int), "names": names} | known)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Atoms"]) -> "Atoms":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.names)
@@ -48,6 +56,10 @@ class Atoms:
         return np.flatnonzero(np.diff(self.residues, prepend=-1))
 
 
+def text_column(values: Sequence[str]) -> np.ndarray:
+    return np.array(values, f"U{min(max(map(len, values), default=1), _LONGEST_NAME)}")
+
+
 class Coordinates(NamedTuple):
     """Coordinates in nm. A box's rows are its vectors, the first along x and the second in the xy plane."""
 
@@ -60,6 +72,7 @@ class Trajectory(Protocol):
     """Frames that are read on demand, from any thread or, once pickled, any process."""
 
     atom_count: int
+    cut_short: bool  # the file ends within a frame, as a killed run's does; that frame is not counted
 
     def __len__(self) -> int: ...
 
@@ -70,8 +83,8 @@ class Trajectory(Protocol):
 class HeldFrames:
     """A single structure, or a few models of it, held in memory."""
 
-    def __init__(self, positions: np.ndarray, box: np.ndarray) -> None:
-        self.atom_count = positions.shape[-2]
+    def __init__(self, positions: np.ndarray, box: np.ndarray, *, cut_short: bool = False) -> None:
+        self.atom_count, self.cut_short = positions.shape[-2], cut_short
         self._positions, self._box = np.array(positions, np.float32, ndmin=3, order="C"), box
 
     def __len__(self) -> int:
@@ -82,6 +95,27 @@ class HeldFrames:
         return Coordinates(positions, np.tile(self._box, (len(frames), 1, 1)), np.full(len(frames), np.nan))
 
 
+class Assembly(NamedTuple):
+    """A file's first biological assembly. It has no generators if its records cannot be read."""
+
+    generators: Sequence[tuple[Sequence[str], np.ndarray]]  # chains, and the (copy, 3, 4) operators for them, in nm
+    all_chains: Sequence[str]  # that any of the file's assemblies names
+    deposited: bool  # the file names its experiment, as the archive's do
+
+    @classmethod
+    def of(
+        cls, generators: Sequence[tuple[Sequence[str], np.ndarray]], all_chains: Sequence[str], *, deposited: bool
+    ) -> "Assembly":
+        return cls(generators if all(_are_rigid(own) for _, own in generators) else [], all_chains, deposited)
+
+
+def _are_rigid(operators: np.ndarray) -> bool:
+    if not (np.abs(operators) < _LARGEST_BOX_NM).all():
+        return False
+    rotations = operators[:, :, :3]
+    return np.allclose(rotations @ rotations.transpose(0, 2, 1), np.eye(3), atol=0.02)
+
+
 @dataclass(frozen=True, eq=False)
 class Structure:
     """A file's atoms and its own coordinates, which a topology such as a PSF does not have."""
@@ -89,6 +123,10 @@ class Structure:
     path: Path
     atoms: Atoms
     trajectory: Trajectory | None
+    assembly: Assembly | None = None
+    box_stated_once: bool = False  # although there are several frames
+    notes: tuple[str, ...] = ()  # sentences on how the file was understood
+    warnings: tuple[str, ...] = ()
 
 
 NO_BOX = np.zeros((3, 3))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from engine.afm.structures.atoms import usable_boxes
-from engine.afm.structures.formats import read_structure
+from engine.afm.structures.formats import open_frames, read_structure
 from engine.afm.structures.notes import KIND_NAMES
 from engine.afm.structures.preparation import Preparation
 from engine.afm.structures.residues import Kind, is_coarse_grained, kinds_of
@@ -27,6 +27,9 @@ def describe_structure(path: str | Path) -> dict[str, Any]:
         "frames": len(structure.trajectory or ()),
     }
     if structure.trajectory is not None:
+        frames = open_frames(structure, [])
+        if said := [*structure.notes, *structure.warnings, *frames.warnings]:
+            facts["notes"] = said
         first = structure.trajectory.read(np.zeros(1, int), np.arange(len(atoms)))
         box = usable_boxes(first.boxes)[0]
         membrane = find_membrane(atoms, kinds, first.positions[0, :, 2], box[2, 2], Preparation())

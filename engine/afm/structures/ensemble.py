@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from engine.afm.bounds import LENGTHS_NM, require_within
 from engine.afm.scanning import Grid, Tip
-from engine.errors import require_positive
 
 
 class Envelope(NamedTuple):
@@ -33,7 +33,7 @@ class Envelope(NamedTuple):
 
         Its side is a multiple of 4, so a smaller grid's pixels coincide with a larger one's.
         """
-        require_positive(pixel_nm=pixel_nm)
+        require_within("The pixel size", pixel_nm, *LENGTHS_NM, "nm")
         exposed = self.height_nm > 0
         reach = self.sideways_nm[exposed] + tip.reach_nm(self.height_nm[exposed], radii[exposed])
         side = 4 * max(2, math.ceil((float(reach.max(initial=0)) + margin_nm + pixel_nm) / (2 * pixel_nm)))

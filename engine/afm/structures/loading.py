@@ -1,5 +1,6 @@
 """Deciding, from the first frame, how a structure is to be put under the tip."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from engine.afm.structures import notes
-from engine.afm.structures.atoms import Atoms, Coordinates, Trajectory, usable_boxes
+from engine.afm.structures.assembly import with_assembly
+from engine.afm.structures.atoms import Atoms, Coordinates, Structure, usable_boxes
+from engine.afm.structures.box_fitting import FittedBoxes
 from engine.afm.structures.formats import open_frames, read_structure
 from engine.afm.structures.periodic import find_joints
 from engine.afm.structures.placement import UPSIDE_DOWN, Placement, broadest_face_down, placed, rotation_matrix
@@ -28,22 +31,36 @@ def load_specimen(
 ) -> Specimen:
     """Open a structure, with any trajectory files after it, and settle how to scan it. Reads only the first frame."""
     paths = tuple(Path(file).absolute() for file in ([files] if isinstance(files, str | Path) else files))
+    preparation = preparation or Preparation()
     structure = read_structure(paths[0])
-    trajectory = open_frames(structure, paths[1:])
-    first = trajectory.read(np.zeros(1, int), np.arange(len(structure.atoms)))
+    frames = open_frames(structure, paths[1:])
+    structure = replace(structure, trajectory=frames, warnings=structure.warnings + frames.warnings)
+    with naming(paths[0].name):
+        if len(paths) > 1:
+            structure = _with_own_trajectory(structure)
+        elif structure.box_stated_once:
+            structure = replace(structure, trajectory=FittedBoxes(frames))
+        elif preparation.assembly:
+            names_chains = re.search(r"\b(chainID|segid)\b", preparation.selection) is not None
+            structure = with_assembly(structure, frames, keep_chains=names_chains)
+    assert structure.trajectory is not None
+    first = structure.trajectory.read(np.zeros(1, int), np.arange(len(structure.atoms)))
     with naming(paths[0].name):
         first = first._replace(boxes=usable_boxes(first.boxes))
-        return _prepare(paths, name or paths[0].name, structure.atoms, trajectory, first, preparation or Preparation())
+        return _prepare(paths, name or paths[0].name, structure, first, preparation)
+
+
+def _with_own_trajectory(structure: Structure) -> Structure:
+    """A trajectory's atoms have moved, so the operators of the structure's assembly do not hold for them."""
+    copies = structure.assembly is not None and any(len(own) > 1 for _, own in structure.assembly.generators)
+    return replace(structure, notes=structure.notes + (notes.ASSEMBLY_NOT_FOR_TRAJECTORY,) * copies)
 
 
 def _prepare(
-    files: tuple[Path, ...],
-    name: str,
-    atoms: Atoms,
-    trajectory: Trajectory,
-    first: Coordinates,
-    preparation: Preparation,
+    files: tuple[Path, ...], name: str, structure: Structure, first: Coordinates, preparation: Preparation
 ) -> Specimen:
+    atoms, trajectory = structure.atoms, structure.trajectory
+    assert trajectory is not None
     kinds, wanted = kinds_of(atoms), is_first_location(atoms)
     scanned = scanned_atoms(atoms, kinds, first, preparation) & wanted
     if not scanned.any():
@@ -85,8 +102,12 @@ def _prepare(
         notes.on_side(side, side_name, membrane, preparation),
         notes.on_frames(len(trajectory), len(source_frames), sampled, membrane, preparation),
         notes.on_atoms(int(scanned.sum()), kinds[scanned], radii),
+        *structure.notes,
     )
+    adrift = isinstance(trajectory, FittedBoxes) and trajectory.leaves_chains_adrift(read_atoms, placement.joints)
     warnings = (
+        *structure.warnings,
+        notes.UNKNOWN_BOXES if adrift else "",
         notes.on_unknown_radii(radii),
         notes.on_low_side(top_nm, side_name) if membrane else "",
         notes.on_lost_phosphates(lost_phosphates),

@@ -20,6 +20,11 @@ KIND_NAMES = {
 UNMARKED_MEMBRANE = (
     "It looks like a membrane protein centred on z = 0; set a membrane there to scan only what protrudes."
 )
+ASSEMBLY_NOT_FOR_TRAJECTORY = "The structure describes a biological assembly, which is not built for a trajectory."
+UNKNOWN_BOXES = (
+    "Whole chains cross the periodic box, which the file states only for its first model. If the box changed size, "
+    "they are off by as much; give the XTC, TRR or DCD file instead."
+)
 _LOW_NM = 0.3
 
 

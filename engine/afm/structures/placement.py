@@ -42,7 +42,7 @@ class Placement:
         centres = (np.full(len(self.fitted), 1 / len(self.fitted), np.float32) @ fitted).astype(float)
         home = self.reference.mean(axis=0)
         covariances = ((self.reference - home).T.astype(np.float32) @ fitted).astype(float)
-        fits = _best_rotations(covariances) if self.membrane is None else _best_turns(covariances)
+        fits = best_rotations(covariances) if self.membrane is None else _best_turns(covariances)
 
         shifts = np.tile(self.centring, (len(boxes), 1))
         if not self.aligned:
@@ -90,7 +90,7 @@ def broadest_face_down(points: np.ndarray) -> np.ndarray:
     return axes
 
 
-def _best_rotations(covariances: np.ndarray) -> np.ndarray:
+def best_rotations(covariances: np.ndarray) -> np.ndarray:
     """Kabsch's least-squares rotations."""
     # The nudge leaves one atom, or atoms in a line, unturned about the axes that they do not fix.
     left, _, right = np.linalg.svd(np.nan_to_num(covariances) + 1e-5 * np.eye(3))

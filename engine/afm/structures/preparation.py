@@ -1,15 +1,21 @@
 """The choices that turn files into a specimen, with their defaults."""
 
-import math
 from dataclasses import dataclass
+from numbers import Integral
 
 from engine import limits
-from engine.errors import InputError, require_positive
+from engine.afm.bounds import LENGTHS_NM, require_within
+from engine.errors import InputError
 
 SIDES = ("auto", "top", "bottom", "cytoplasmic", "periplasmic")
 SUPPORTS = ("auto", "flat", "membrane")
 EXTRAS = ("lipids", "water", "ions")
 THERMAL_FRAMES = 1000
+FARTHEST_NM = 1e4  # of any atom from the origin
+MEMBRANE_THICKNESSES_NM = (LENGTHS_NM[0], 100.0)  # a whole bacterial envelope is thinner
+MOTIONS_NM = (LENGTHS_NM[0], 10.0)  # further than a domain is wide, the elastic network means nothing
+ANGLES_DEG = (-3600, 3600)
+_MOST_SEED = 2**128  # NumPy's generators hold no more
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,8 @@ class Preparation:
         Sample thermal motion around a trajectory's frames too, to fill it out to `frames`.
     motion_nm : float
         How far the median residue strays in sampled thermal motion (root mean square).
+    assembly : bool
+        Scan the first biological assembly that a PDB or mmCIF file describes. False scans the file as it is.
     """
 
     side: str = "auto"
@@ -57,6 +65,7 @@ class Preparation:
     thermal: bool = False
     motion_nm: float = 0.1
     seed: int = 0
+    assembly: bool = True
 
     def __post_init__(self) -> None:
         choices = [("side", self.side, SIDES), ("support", self.support, SUPPORTS)]
@@ -64,11 +73,22 @@ class Preparation:
         for name, value, allowed in [*choices, ("cytoplasm", self.cytoplasm or "top", ("top", "bottom"))]:
             if value not in allowed:
                 raise InputError(f"{name} must be one of {', '.join(allowed)}, got {value!r}.")
-        require_positive(membrane_thickness_nm=self.membrane_thickness_nm, motion_nm=self.motion_nm)
-        if len(self.rotation_deg) != 3 or not all(map(math.isfinite, (*self.rotation_deg, self.membrane_z_nm))):
-            raise InputError("The three angles and the membrane's z must be finite numbers.")
-        if self.seed < 0:
-            raise InputError(f"The seed must not be negative, got {self.seed}.")
-        if self.frames is not None:
-            require_positive(frames=self.frames)
-            limits.FRAMES.check(self.frames)
+        require_within("The membrane's thickness", self.membrane_thickness_nm, *MEMBRANE_THICKNESSES_NM, "nm")
+        require_within("The membrane's z", self.membrane_z_nm, -FARTHEST_NM, FARTHEST_NM, "nm")
+        require_within("The thermal motion", self.motion_nm, *MOTIONS_NM, "nm")
+        if len(self.rotation_deg) != 3:
+            raise InputError(f"The rotation must be three angles, got {self.rotation_deg}.")
+        for angle in self.rotation_deg:
+            require_within("Each angle of the rotation", angle, *ANGLES_DEG, "degrees")
+        require_seed(self.seed)
+        if self.frames is not None and not (
+            isinstance(self.frames, Integral) and 1 <= self.frames <= limits.FRAMES.most
+        ):
+            raise InputError(
+                f"The frames must number from 1 to the limit of {limits.FRAMES.most:,}, got {self.frames}."
+            )
+
+
+def require_seed(seed: int) -> None:
+    if not (isinstance(seed, Integral) and 0 <= seed < _MOST_SEED):
+        raise InputError(f"The seed must be a whole number from 0 to 2^128, got {seed}.")

@@ -43,6 +43,7 @@ _MARKERS = _words("DUM")
 
 _BACKBONE_BEADS = ("BB", "BAS")
 _HEAD_ATOMS = ("P", "P8", "P31", "P1", "P3", "PO4", "PO41", "PO42")
+_IN_PLANE_PHOSPHATES = (("P", "PO4", "P8", "P31"), ("P1", "P2", "P3"))  # a lipid with one of these has no others there
 _MANY_COPIES = 8
 _SOLVENT_COPIES = 50
 _MOST_SOLVENT_ATOMS = 8  # without hydrogens; a sugar of a glycan has at least nine
@@ -109,10 +110,12 @@ def is_backbone(atoms: Atoms, kinds: np.ndarray) -> np.ndarray:
 
 def is_phosphate(atoms: Atoms, kinds: np.ndarray) -> np.ndarray:
     """The phosphorus atoms or beads of lipids."""
-    chosen = (kinds == Kind.LIPID) & np.isin(atoms.names, _HEAD_ATOMS)
-    # P1 and P3 are cardiolipin's own phosphates, but in a lipid that also has a P they are up on its sugar.
-    has_plain = np.bincount(atoms.residues, chosen & np.isin(atoms.names, ("P", "PO4"))) > 0
-    return chosen & ~(has_plain[atoms.residues] & np.isin(atoms.names, ("P1", "P3")))
+    chosen = (kinds == Kind.LIPID) & (np.strings.startswith(atoms.names, "P") | (atoms.elements == "P"))
+    # A phosphoinositide has more of them up on its sugar. Both of a cardiolipin's are in the plane.
+    for in_plane in _IN_PLANE_PHOSPHATES:
+        named = chosen & np.isin(atoms.names, in_plane)
+        chosen &= named | ~(np.bincount(atoms.residues, named) > 0)[atoms.residues]
+    return chosen
 
 
 def is_first_location(atoms: Atoms) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Structure and trajectory files, by their endings. Nothing is ever written beside them.
 
-The common formats have readers here, which start at once and read only the atoms asked for. MDAnalysis reads the rest.
+PDB, GRO, XTC and TRR have readers here, which read only the atoms asked for. gemmi and MDAnalysis read the rest.
 """
 
 import functools
@@ -19,7 +19,7 @@ from engine.errors import InputError, reading
 _TOPOLOGIES = (".psf", ".prmtop", ".parm7", ".prm7", ".top", ".tpr")
 _MDANALYSIS_STRUCTURES = (".crd", ".pqr", ".pdbqt", ".mol2", ".mmtf", ".dms", ".xyz", ".arc", ".txyz", ".gsd", ".data")
 _MDANALYSIS_TRAJECTORIES = (
-    *(".nc", ".ncdf", ".netcdf", ".trj", ".mdcrd", ".crdbox", ".h5md", ".tng", ".trz", ".trc"),
+    *(".dcd", ".nc", ".ncdf", ".netcdf", ".trj", ".mdcrd", ".crdbox", ".h5md", ".tng", ".trz", ".trc"),
     *(".lammpsdump", ".lammpstrj", ".lammps", ".inpcrd", ".restrt", ".rst7", ".coor", ".namdbin"),
 )
 # Each ending's module in this package, which has `read_structure(path)`, `open_trajectory(path, atom_count)` or both.
@@ -29,7 +29,7 @@ _STRUCTURE_READERS = {
     ".gro": "gro",
     **dict.fromkeys(_TOPOLOGIES + _MDANALYSIS_STRUCTURES, "others"),
 }
-_TRAJECTORY_READERS = {".xtc": "xtc", ".trr": "trr", ".dcd": "dcd", **dict.fromkeys(_MDANALYSIS_TRAJECTORIES, "others")}
+_TRAJECTORY_READERS = {".xtc": "xtc", ".trr": "trr", **dict.fromkeys(_MDANALYSIS_TRAJECTORIES, "others")}
 
 _EXTRA_PACKAGES = {".tng": "pytng", ".gsd": "gsd"}  # that MDAnalysis needs but does not bring
 

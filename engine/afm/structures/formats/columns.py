@@ -1,76 +1,88 @@
 """Text formats with fixed columns, parsed a whole column at a time."""
 
 import mmap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from engine.afm.structures.atoms import Coordinates
-from engine.afm.structures.formats.unpacking import unpacked
+from engine import limits
 from engine.errors import InputError
 
+LINES = limits.Limit(4 * limits.ATOMS.most, "lines in one structure")  # an atom may have others, for bonds or B-factors
 
-class Columns:
-    """Lines as a table of bytes. Columns count from 0 and exclude `stop`."""
+_WIDEST = 80
 
-    def __init__(self, lines: Sequence[bytes], width: int) -> None:
-        self._bytes = np.array(lines, f"S{width}").view(np.uint8).reshape(len(lines), width)
+
+class Columns(NamedTuple):
+    """Lines of a text. Columns count from 0 and exclude `stop`."""
+
+    content: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of(cls, text: bytes) -> "Columns":
+        newline = b"\n" if b"\n" in text else b"\r"
+        content = np.frombuffer(text + newline * (not text.endswith(newline)) + bytes(2 * _WIDEST), np.uint8)
+        is_end = content == ord(newline)
+        LINES.check(np.count_nonzero(is_end))
+        ends = np.flatnonzero(is_end)
+        starts = np.append(0, ends[:-1] + 1)
+        return cls(content, starts, ends - starts - (content[ends - 1] == ord("\r")))
+
+    def take(self, lines: np.ndarray | slice) -> "Columns":
+        return Columns(self.content, self.starts[lines], self.lengths[lines])
+
+    def raw(self, start: int, stop: int) -> np.ndarray:
+        return self._table(start, stop).view(f"S{stop - start}")[:, 0]
 
     def text(self, start: int, stop: int) -> np.ndarray:
-        return np.strings.strip(self._bytes[:, start:stop].astype(np.uint32).view(f"U{stop - start}")[:, 0])
-
-    def residue_numbers(self, start: int, stop: int) -> np.ndarray:
-        """Whole numbers. Programs overflow this column into letters in several ways; those count on from 9999."""
-        column = np.ascontiguousarray(self._bytes[:, start:stop]).view(f"S{stop - start}")[:, 0]
-        starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
-        labels = np.strings.strip(column[starts])
-        plain = np.strings.isdigit(np.strings.lstrip(labels, b"-"))
-        numbers = 9999 + np.cumsum(~plain)
-        numbers[plain] = labels[plain].astype(int)
-        return np.repeat(numbers, np.diff(starts, append=len(column)))
+        return np.strings.strip(self._table(start, stop).astype(np.uint32).view(f"U{stop - start}")[:, 0])
 
     def positions(self, start: int, width: int) -> np.ndarray:
         """Three numbers side by side."""
-        fields = np.ascontiguousarray(self._bytes[:, start : start + 3 * width])
-        if not fields[:, -1].all():
-            raise InputError(f"the line of atom {np.argmin(fields[:, -1]) + 1:,} is cut short.")
+        if (self.lengths < start + 3 * width).any():
+            raise InputError("the line of an atom is cut short.")
         with np.errstate(over="ignore"):  # huge numbers are refused later
-            return fields.view(f"S{width}").astype(np.float32)
+            return self._table(start, start + 3 * width).view(f"S{width}").astype(np.float32)
+
+    def _table(self, start: int, stop: int) -> np.ndarray:
+        table = sliding_window_view(self.content, stop - start)[self.starts + start]
+        if (self.lengths < stop).any():
+            table[np.arange(start, stop) >= self.lengths[:, None]] = 0
+        return table
+
+
+def residue_numbers(column: np.ndarray, width: int) -> np.ndarray:
+    """The numbers in a column of text, also where they have outgrown its `width` digits."""
+    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+    labels = column[starts]
+    fits = np.strings.isdecimal(np.strings.lstrip(labels, "-")).all() and "9" * width not in labels
+    numbers = labels.astype(int) if fits else np.array(list(_overflowing(labels.tolist(), width)))
+    return np.repeat(numbers, np.diff(starts, append=len(column)))
+
+
+def _overflowing(labels: list[str], width: int) -> Iterator[int]:
+    """After 9999, GROMACS writes 0, VMD hexadecimal (2710), CCTBX hybrid-36 (A000) and Fortran programs ****."""
+    top, number = 10**width, 0
+    for label in labels:
+        following = number + 1
+        if following >= top and label.lower() in (str(following % top), f"{following:x}"):
+            number = following
+        elif label.removeprefix("-").isdecimal():
+            number = int(label)
+        elif len(label) == width and label.isascii() and label.isalnum() and label[0].isupper():
+            number = top + int(label, 36) - 10 * 36 ** (width - 1)
+        else:
+            number = max(following, top)
+        yield number
 
 
 @contextmanager
 def mapped(path: Path) -> Iterator[mmap.mmap]:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         yield content
-
-
-class TextFrames:
-    """Frames at known byte ranges of a text file; `parse` turns one into positions and a box."""
-
-    def __init__(
-        self,
-        path: Path,
-        spans: Sequence[tuple[int, int]],
-        atom_count: int,
-        parse: Callable[[bytes], tuple[np.ndarray, np.ndarray]],
-    ) -> None:
-        self._path, self._spans, self._parse = path, np.array(spans), parse
-        self.atom_count = atom_count
-        self.read(np.array([len(spans) - 1]), np.zeros(1, int))  # a file that was cut short fails now, not hours later
-
-    def __len__(self) -> int:
-        return len(self._spans)
-
-    def read(self, frames: np.ndarray, atoms: np.ndarray) -> Coordinates:
-        positions, boxes = np.empty((len(frames), len(atoms), 3), np.float32), np.empty((len(frames), 3, 3))
-        with unpacked(self._path).open("rb") as file:
-            for row, frame in enumerate(frames):
-                start, stop = self._spans[frame]
-                file.seek(start)
-                found, boxes[row] = self._parse(file.read(stop - start))
-                if len(found) != self.atom_count:
-                    raise InputError(f"frame {frame + 1:,} has {len(found):,} atoms, not {self.atom_count:,}.")
-                positions[row] = found[atoms]
-        return Coordinates(positions, boxes, np.full(len(frames), np.nan))

@@ -1,57 +1,66 @@
 """GROMACS GRO files: a title, the number of atoms, a line for each and the box, once or many times."""
 
+import itertools
+from collections import deque
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from engine import limits
-from engine.afm.structures.atoms import Atoms, HeldFrames, Structure
-from engine.afm.structures.formats.columns import Columns, TextFrames
-from engine.afm.structures.formats.unpacking import unpacked_text
+from engine.afm.structures.atoms import Atoms, Structure
+from engine.afm.structures.formats.columns import Columns, residue_numbers
+from engine.afm.structures.formats.models import as_frames
+from engine.afm.structures.formats.unpacking import read_span, unpacked_text
 from engine.errors import InputError
 
 _BOX_ORDER = ((0, 1, 2, 0, 0, 1, 1, 2, 2), (0, 1, 2, 1, 2, 0, 2, 0, 1))
+_WIDEST_NUMBER = 20
 
 
 def read_structure(path: Path) -> Structure:
-    with unpacked_text(path).open("rb") as file:
-        spans = _frame_spans(file)
-        file.seek(0)
-        lines = file.read(spans[0][1]).splitlines()
-    columns, positions, box = _parse_lines(lines)
-    atoms = Atoms.named(
-        columns.text(10, 15), residue_names=columns.text(5, 10), residue_numbers=columns.residue_numbers(0, 5)
-    )
-    frames = HeldFrames(positions, box) if len(spans) == 1 else TextFrames(path, spans, len(atoms), _parse_frame)
-    return Structure(path, atoms, frames)
+    return as_frames(path, _GroModels(path))
 
 
-def _frame_spans(file: IO[bytes]) -> list[tuple[int, int]]:
-    spans: list[tuple[int, int]] = []
-    while True:
-        start, _title, count = file.tell(), file.readline(), file.readline().strip()
-        if spans and not count:
-            return spans
-        if not count.isdigit() or int(count) == 0:
-            raise InputError("its second line is not the number of atoms; it is not a GRO file.")
-        limits.ATOMS.check(int(count))
-        if sum(1 for _ in zip(range(int(count) + 1), file, strict=False)) <= int(count):
+class _GroModels:
+    def __init__(self, path: Path) -> None:
+        self._path, self.cut_short = path, False
+        self._frames: list[tuple[int, int, bytes]] = []  # where the atoms start and stop, and the box line
+        self.counts: list[int] = []
+        with unpacked_text(path).open("rb") as file:
+            while not self.cut_short:
+                _title, count = file.readline(), file.readline().strip()
+                if self.counts and not count:
+                    break
+                if not count.isdigit() or int(count) == 0:
+                    raise InputError("its second line is not the number of atoms; it is not a GRO file.")
+                limits.ATOMS.check(int(count))
+                start = file.tell()
+                deque(itertools.islice(file, int(count)), maxlen=0)
+                stop, box = file.tell(), file.readline()
+                self.cut_short = not box or (not box.endswith(b"\n") and self._shorter_than_last(box))
+                if not self.cut_short:
+                    self._frames.append((start, stop, box))
+                    self.counts.append(int(count))
+                    limits.FRAMES.check(len(self.counts))
+        if not self.counts:
             raise InputError(f"it ends before its {int(count):,} atoms and their box; the file is cut short.")
-        spans.append((start, file.tell()))
 
+    def atoms(self, model: int) -> Atoms:
+        columns = Columns.of(read_span(self._path, *self._frames[model][:2]))
+        numbers = residue_numbers(columns.text(0, 5), 5)
+        return Atoms.named(columns.text(10, 15), residue_names=columns.text(5, 10), residue_numbers=numbers)
 
-def _parse_frame(frame: bytes) -> tuple[np.ndarray, np.ndarray]:
-    return _parse_lines(frame.splitlines())[1:]
+    def coordinates(self, model: int, atoms: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        start, stop, box_line = self._frames[model]
+        text = read_span(self._path, start, stop)
+        first_point = text.index(b".", 20)
+        width = text.index(b".", first_point + 1) - first_point  # wider in files saved with more decimals
+        numbers = [float(word) for word in box_line.split(maxsplit=9)]
+        if len(numbers) not in (3, 9):
+            raise InputError("its box line does not have 3 or 9 numbers; the file is cut short or damaged.")
+        box = np.zeros((3, 3))
+        box[_BOX_ORDER] = numbers + [0.0] * (9 - len(numbers))
+        return Columns.of(text).take(atoms).positions(20, min(width, _WIDEST_NUMBER)), box
 
-
-def _parse_lines(lines: list[bytes]) -> tuple[Columns, np.ndarray, np.ndarray]:
-    first_point = lines[2].index(b".", 20)
-    width = lines[2].index(b".", first_point + 1) - first_point  # wider in files saved with more decimals
-    columns = Columns(lines[2:-1], 20 + 3 * min(width, 20))
-    numbers = [float(word) for word in lines[-1].split()]
-    if len(numbers) not in (3, 9):
-        raise InputError("its box line does not have 3 or 9 numbers; the file is cut short or damaged.")
-    box = np.zeros((3, 3))
-    box[_BOX_ORDER] = numbers + [0.0] * (9 - len(numbers))
-    return columns, columns.positions(20, width), box
+    def _shorter_than_last(self, box: bytes) -> bool:
+        return bool(self._frames) and len(box) < len(self._frames[-1][2].rstrip())

@@ -7,9 +7,9 @@ import numpy as np
 
 from engine import limits
 from engine.afm.structures.atoms import Coordinates, Trajectory
+from engine.afm.structures.preparation import FARTHEST_NM
 from engine.errors import InputError, reading
 
-_FARTHEST_NM = 1e4
 _FIRST = np.zeros(1, int)
 
 
@@ -19,6 +19,7 @@ class JoinedTrajectory:
     def __init__(self, parts: Sequence[tuple[Path, Trajectory]]) -> None:
         self._parts = parts
         self.atom_count = parts[0][1].atom_count
+        self.cut_short = any(part.cut_short for _, part in parts)
         self._skipped = [0] + [int(self._repeats_last_frame(index)) for index in range(1, len(parts))]
         lengths = [len(part) - skipped for (_, part), skipped in zip(parts, self._skipped, strict=True)]
         self._starts = np.cumsum([0, *lengths])
@@ -26,6 +27,14 @@ class JoinedTrajectory:
 
     def __len__(self) -> int:
         return int(self._starts[-1])
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(
+            f"{path.name} ends within frame {len(part) + 1:,}, as when a run is killed; that frame is left out."
+            for path, part in self._parts
+            if part.cut_short
+        )
 
     def read(self, frames: np.ndarray, atoms: np.ndarray) -> Coordinates:
         groups = np.split(frames, np.searchsorted(frames, self._starts[1:-1]))
@@ -40,8 +49,8 @@ class JoinedTrajectory:
         path, part = self._parts[index]
         with reading(path, "a trajectory"):
             found = part.read(frames, atoms)
-            if not -_FARTHEST_NM < found.positions.min() <= found.positions.max() < _FARTHEST_NM:
-                frame = frames[np.argmin((np.abs(found.positions) < _FARTHEST_NM).all(axis=(1, 2)))]
+            if not -FARTHEST_NM < found.positions.min() <= found.positions.max() < FARTHEST_NM:
+                frame = frames[np.argmin((np.abs(found.positions) < FARTHEST_NM).all(axis=(1, 2)))]
                 raise InputError(f"frame {frame + 1:,} has coordinates that are huge or not numbers.")
             return found
 

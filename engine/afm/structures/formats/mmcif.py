@@ -1,43 +1,110 @@
 """mmCIF files, through gemmi's tokeniser. Chains and residue numbers are the authors', as in the PDB format."""
 
 import codecs
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import gemmi
 import numpy as np
 
 from engine import limits
-from engine.afm.structures.atoms import NO_BOX, Atoms, HeldFrames, Structure, box_vectors
-from engine.afm.structures.formats.unpacking import unpacked_text
+from engine.afm.structures.atoms import NO_BOX, Assembly, Atoms, Structure, box_vectors, text_column
+from engine.afm.structures.formats.models import as_frames_or_subunits
+from engine.afm.structures.formats.unpacking import blocks_of, unpacked_text
+from engine.afm.structures.packing import COPIES
 from engine.errors import InputError
+
+_VALUES = limits.Limit(25 * limits.ATOMS.most, "values in one mmCIF file")  # the archive gives an atom 21
+_OPERATOR_TAGS = [tag for row in "123" for tag in (*(f"matrix[{row}][{column}]" for column in "123"), f"vector[{row}]")]
 
 
 def read_structure(path: Path) -> Structure:
-    block = gemmi.cif.read_string(unpacked_text(path).read_bytes().removeprefix(codecs.BOM_UTF8))[0]
-    limits.ATOMS.check(len(block.find_values("_atom_site.Cartn_x")))
-    site = block.get_mmcif_category("_atom_site.")
-    if "Cartn_x" not in site:
-        raise InputError("there are no atoms in it; it is not an mmCIF structure.")
+    _check_size(plain := unpacked_text(path))
+    block = gemmi.cif.read_string(plain.read_bytes().removeprefix(codecs.BOM_UTF8))[0]
+    models, assembly = _CifModels(block), _assembly(block)
+    deposited = assembly is not None or bool(block.find_values("_exptl.method"))
+    structure = as_frames_or_subunits(path, models, named_assembly=False, deposited=deposited)
+    return replace(structure, assembly=None if len(structure.atoms) > models.counts[0] else assembly)
 
-    def column(*tags: str, blank: str = "") -> np.ndarray:
-        values = next((site[tag] for tag in tags if tag in site), [None] * len(site["Cartn_x"]))
-        return np.array([value or blank for value in values])
 
-    positions = np.array([site[f"Cartn_{axis}"] for axis in "xyz"], np.float32).T / 10
-    models = column("pdbx_PDB_model_num")
-    first = models == models[0]
-    atoms = Atoms.named(
-        column("auth_atom_id", "label_atom_id"),
-        alternate_locations=column("label_alt_id"),
-        residue_names=column("auth_comp_id", "label_comp_id"),
-        chains=column("auth_asym_id", "label_asym_id"),
-        residue_numbers=column("auth_seq_id", "label_seq_id", blank="0").astype(int),
-        insertion_codes=column("pdbx_PDB_ins_code"),
-        elements=column("type_symbol"),
-    ).take(first)
-    if len(set(np.unique(models, return_counts=True)[1])) > 1:
-        raise InputError("its models have different numbers of atoms.")
-    return Structure(path, atoms, HeldFrames(positions.reshape(-1, len(atoms), 3), _simulation_box(block)))
+def _check_size(path: Path) -> None:
+    """gemmi keeps every value as a string of its own."""
+    atoms = values = 0
+    for block in blocks_of(path):
+        blank = np.frombuffer(block, np.uint8) <= ord(" ")
+        limits.ATOMS.check(atoms := atoms + block.count(b"\nATOM ") + block.count(b"\nHETATM "))
+        _VALUES.check(values := values + int(np.count_nonzero(blank[:-1] > blank[1:])))
+
+
+class _CifModels:
+    cut_short = False
+
+    def __init__(self, block: gemmi.cif.Block) -> None:
+        limits.ATOMS.check(len(block.find_values("_atom_site.Cartn_x")))
+        site = block.get_mmcif_category("_atom_site.")
+        if not site.get("Cartn_x"):
+            raise InputError("there are no atoms in it; it is not an mmCIF structure.")
+
+        def column(*tags: str, blank: str = "") -> np.ndarray:
+            values = next((site[tag] for tag in tags if tag in site), [None] * len(site["Cartn_x"]))
+            return text_column([value or blank for value in values])
+
+        self._positions = np.array([site[f"Cartn_{axis}"] for axis in "xyz"], np.float32).T / 10
+        self._box = _simulation_box(block)
+        self._atoms = Atoms.named(
+            column("auth_atom_id", "label_atom_id"),
+            alternate_locations=column("label_alt_id"),
+            residue_names=column("auth_comp_id", "label_comp_id"),
+            chains=column("auth_asym_id", "label_asym_id"),
+            subchains=column("label_asym_id"),
+            residue_numbers=column("auth_seq_id", "label_seq_id", blank="0").astype(int),
+            insertion_codes=column("pdbx_PDB_ins_code"),
+            elements=column("type_symbol"),
+        )
+        _, firsts, by_model = np.unique(column("pdbx_PDB_model_num"), return_index=True, return_inverse=True)
+        self.counts = np.bincount(by_model)[np.argsort(firsts)].tolist()
+        self._rows = np.split(np.argsort(firsts[by_model], kind="stable"), np.cumsum(self.counts)[:-1])
+
+    def atoms(self, model: int) -> Atoms:
+        return self._atoms.take(self._rows[model])
+
+    def coordinates(self, model: int, atoms: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        return self._positions[self._rows[model][atoms]], self._box
+
+
+def _assembly(block: gemmi.cif.Block) -> Assembly | None:
+    table = block.find("_pdbx_struct_assembly_gen.", ["assembly_id", "oper_expression", "asym_id_list"])
+    if not (rows := [(row.str(0), row.str(1), re.findall(r"[^,\s]+", row.str(2))) for row in table]):
+        return None
+    generators, copies = [], 0
+    try:
+        matrices = {
+            row.str(0): np.reshape([*map(gemmi.cif.as_number, list(row)[1:]), 0, 0, 0, 1], (4, 4))
+            for row in block.find("_pdbx_struct_oper_list.", ["id", *_OPERATOR_TAGS])
+        }
+        for name, expression, chains in rows:
+            if name == rows[0][0]:
+                generators.append((chains, _operators(expression, matrices)[:, :3] * (1, 1, 1, 0.1)))
+                COPIES.check(copies := copies + len(generators[-1][1]))
+    except (KeyError, ValueError):  # the atoms are of use without it
+        generators = []
+    every_chain = [chain for _, _, chains in rows for chain in chains]
+    return Assembly.of(generators, every_chain, deposited=bool(block.find_values("_exptl.method")))
+
+
+def _operators(expression: str, matrices: dict[str, np.ndarray]) -> np.ndarray:
+    """The matrices of an expression such as 1,2 or (1-60)(61-88), in which the last bracket acts first."""
+    product = np.eye(4)[None]
+    for bracket in re.findall(r"[^()]+", "".join(expression.split())):
+        factors: list[np.ndarray] = []
+        for item in bracket.split(","):
+            first, _, last = item.partition("-")
+            names = map(str, range(int(first), int(last) + 1)) if last else [first]
+            factors += [matrices[name] for name in names]
+            COPIES.check(len(product) * len(factors))
+        product = (product[:, None] @ np.array(factors)).reshape(-1, 4, 4)
+    return product
 
 
 def _simulation_box(block: gemmi.cif.Block) -> np.ndarray:

@@ -15,16 +15,17 @@ _MAGIC = 1993
 # The magic number and version text; the sizes of ten blocks; the number of atoms, the step and a count.
 _HEADER = struct.Struct(">i20x10Ii8x")
 _BOX, _POSITIONS = 2, 7  # velocities and forces follow the positions
+_MOST_FIXED_BYTES, _MOST_BYTES_PER_ATOM = 320, 72  # of a frame in double precision, with velocities and forces
 
 
 class TrrFrames:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.atom_count = 0
+        self.atom_count, self.cut_short = 0, False
         frames: list[tuple[int, int, int, int]] = []
         with unpacked(path).open("rb", buffering=0) as file:
             end = os.fstat(file.fileno()).st_size
-            while file.tell() < end:
+            while (start := file.tell()) < end:
                 header = file.read(_HEADER.size)
                 magic, *sizes, count = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
                 if magic != _MAGIC and not frames:
@@ -34,7 +35,10 @@ class TrrFrames:
                 time_at = file.tell()
                 whole = magic == _MAGIC and count == self.atom_count and sizes[_POSITIONS] in (0, 3 * count * width)
                 if not whole or width not in (4, 8) or file.seek(2 * width + sum(sizes), os.SEEK_CUR) > end:
-                    raise InputError(f"frame {len(frames) + 1:,} is cut short or damaged.")
+                    if not frames or end - start > _MOST_FIXED_BYTES + _MOST_BYTES_PER_ATOM * self.atom_count:
+                        raise InputError(f"frame {len(frames) + 1:,} is cut short or damaged.")
+                    self.cut_short = True
+                    break
                 if sizes[_POSITIONS]:
                     frames.append((time_at, width, sizes[_BOX], time_at + 2 * width + sum(sizes[:_POSITIONS])))
                     limits.FRAMES.check(len(frames))

@@ -5,7 +5,7 @@ import codecs
 import gzip
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,8 @@ _BLOCK_BYTES = 2**22
 _KEPT_BYTES = 2 * 2**30
 # Coordinates shrink 3 to 10 times, so a file far beyond that can be refused long before it reaches the size limit.
 _MOST_SHRINKAGE = 100
+_ALWAYS_ALLOWED_BYTES = 2**24
+_MENDED_BYTES = limits.Limit(TRAJECTORY_BYTES.most, "bytes in a trajectory whose last frame is cut short")
 
 
 def ending_of(path: Path) -> str:
@@ -59,19 +61,48 @@ def unpacked(path: Path, limit: limits.Limit = TRAJECTORY_BYTES) -> Path:
     """The file itself, or an unpacked copy. Ask again before each read: copies make room for newer ones."""
     if (opener := _OPENERS.get(path.suffix.lower())) is None:
         return path
+    if not (copy := _place_for_copy(path)).exists():
+        with opener(path) as source, writing(copy) as target:
+            while block := source.read(_BLOCK_BYTES):
+                target.write(block)
+                limit.check(target.tell())
+                if target.tell() > _ALWAYS_ALLOWED_BYTES + _MOST_SHRINKAGE * path.stat().st_size:
+                    raise InputError(f"it unpacks to over the limit of {_MOST_SHRINKAGE} times its size.")
+            if target.tell() == 0:
+                raise InputError("the file is empty once unpacked.")
+    return copy
+
+
+def mended(path: Path, start: bytes, kept: range) -> Path:
+    """A copy that holds `start` and then the `kept` bytes of a plain file, for a reader that refuses the original."""
+    _MENDED_BYTES.check(len(kept))
+    if not (copy := _place_for_copy(path)).exists():
+        with path.open("rb") as source, writing(copy) as target:
+            target.write(start)
+            source.seek(kept.start)
+            while block := source.read(min(_BLOCK_BYTES, kept.stop - source.tell())):
+                target.write(block)
+    return copy
+
+
+def read_span(path: Path, start: int, stop: int) -> bytes:
+    with unpacked(path).open("rb") as file:
+        file.seek(start)
+        return file.read(stop - start)
+
+
+def blocks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            yield block
+
+
+def _place_for_copy(path: Path) -> Path:
     name = hashlib.sha256(os.fsencode(path.resolve()) + repr(stamp_of(path)).encode()).hexdigest()[:32]
     copy = cache_folder() / "unpacked" / f"{name}{ending_of(path)}"
     if not copy.exists():
         copy.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         _make_room(copy.parent)
-        with opener(path) as source, writing(copy) as target:
-            while block := source.read(_BLOCK_BYTES):
-                target.write(block)
-                limit.check(target.tell())
-                if target.tell() > 16 * _BLOCK_BYTES + _MOST_SHRINKAGE * path.stat().st_size:
-                    raise InputError(f"it unpacks to over the limit of {_MOST_SHRINKAGE} times its size.")
-            if target.tell() == 0:
-                raise InputError("the file is empty once unpacked.")
     return copy
 
 

@@ -47,7 +47,7 @@ _STEP_RECIPROCALS = 1 / _STEP_RANGES
 class XtcFrames:
     def __init__(self, path: Path) -> None:
         self._path = path
-        offsets = [0]
+        offsets, self.cut_short = [0], False
         with unpacked(path).open("rb", buffering=0) as file:
             end = os.fstat(file.fileno()).st_size
             identity = file.read(8)
@@ -61,9 +61,14 @@ class XtcFrames:
                 file.seek(offsets[-1])
                 header = file.read(self._header_bytes).ljust(self._header_bytes, b"\xff")
                 size = 12 * self.atom_count if self._plain else size_field.unpack_from(header, _HEADER.itemsize)[0]
-                offsets.append(offsets[-1] + self._header_bytes + -(-size // 4) * 4)
-                if not header.startswith(identity) or offsets[-1] > end:
-                    raise InputError(f"frame {len(offsets) - 1:,} is cut short or damaged.")
+                stop = offsets[-1] + self._header_bytes + -(-size // 4) * 4
+                if not header.startswith(identity) or stop > end:
+                    longest = self._header_bytes + _MOST_BYTES_PER_ATOM * self.atom_count
+                    if len(offsets) == 1 or end - offsets[-1] > longest:
+                        raise InputError(f"frame {len(offsets):,} is cut short or damaged.")
+                    self.cut_short = True
+                    break
+                offsets.append(stop)
                 limits.FRAMES.check(len(offsets) - 1)
         self._offsets = np.array(offsets)
 
