@@ -46,7 +46,7 @@ def test_annexin_goes_from_its_file_to_the_commands_map(server, tab, data, nanol
 
 
 def test_the_designers_map_is_the_one_that_opens_for_refining(server, tab, tmp_path):
-    visit(tab, server, "designer?molecule=adk&frames=40")
+    visit(tab, server, "designer?frames=40")
     tab.get_by_role("link", name="Refine this LAFM map").click()
     expect(metric(tab, "Frames")).to_have_text("40")
     settle(tab)

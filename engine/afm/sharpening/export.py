@@ -36,7 +36,8 @@ def sharpen_file(
     if curve_path:
         write_curve(resolution, curve_path)
     counts = {"frames": result.frames_used, "peaks": len(result.peaks)}
-    return {**counts, "resolution": str(resolution), "notes": result.notes, "assumed": movie.assumed}
+    notes = (*result.stack.notes, *result.notes)
+    return {**counts, "resolution": str(resolution), "notes": notes, "assumed": movie.assumed}
 
 
 def recorded_map(result: Sharpened, resolution: Resolution) -> Stack:

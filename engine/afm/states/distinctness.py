@@ -19,7 +19,7 @@ NARROWEST = 0.25  # the tails of a state lie in directions with less than this s
 LABEL_COST = 1.2
 SMALLEST_SHOULDER = 0.07  # of the frames; smaller bumps beside a state are as often its tail
 # A tail's mean lies up to this many of its own standard deviations past its start; further if it is wide.
-TAIL_REACH, WIDE_TAIL_REACH = 1.4, 1.5
+TAIL_EXCESS, WIDE_TAIL_EXCESS = 1.4, 1.5
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ def closer_look(larger: np.ndarray, smaller: np.ndarray, floor: float) -> Contra
     over_chance = _gain(count, fewer, separation**2) / chance_gain(count, len(gap))
     dips = over_chance > 1.3 and dip_evidence(low, high) > DIP_EVIDENCE + 2
     start, *beyond = np.sort(np.concatenate([low, high]))[-fewer - 1 :]
-    reach = TAIL_REACH if high.std() < 1.1 * low.std() else WIDE_TAIL_REACH
-    has_a_peak = np.mean(beyond) - start > reach * (1 + fewer**-0.5) * np.std(beyond)
+    excess = TAIL_EXCESS if high.std() < 1.1 * low.std() else WIDE_TAIL_EXCESS
+    has_a_peak = np.mean(beyond) - start > excess * (1 + fewer**-0.5) * np.std(beyond)
     return Contrast(separation, dips, bool(over_chance > 3 and fewer > SMALLEST_SHOULDER * count and has_a_peak))
 
 

@@ -9,7 +9,7 @@ from engine.afm.scanning import Grid, scan
 from engine.afm.simulation import StackAtoms
 
 MOST_RESIDUES = 10
-_REACH_NM = 0.1  # a residue this close under the tip touches it from time to time
+_CONTACT_NM = 0.1  # a residue this close under the tip touches it from time to time
 _FINE_NM, _MOST_PIXELS = 0.08, 768
 
 
@@ -22,7 +22,7 @@ def prominent_residues(source: StackAtoms, frame: int, most: int = MOST_RESIDUES
     image = scan(positions[None], source.radii, source.imaging.tip, Grid((side, side), pixel_nm)).heights[0]
     col, row = np.rint(positions[:, :2] / pixel_nm + (side - 1) / 2).astype(int).T
     top = positions[:, 2] + source.radii
-    touched = np.flatnonzero((positions[:, 2] > 0) & (image[row, col] - top < _REACH_NM))
+    touched = np.flatnonzero((positions[:, 2] > 0) & (image[row, col] - top < _CONTACT_NM))
     touched = touched[np.argsort(-top[touched], kind="stable")]
     chosen = touched[np.sort(np.unique(atoms.residues[touched], return_index=True)[1])][:most]
     labels = zip(atoms.residue_names[chosen], atoms.residue_numbers[chosen], atoms.insertion_codes[chosen], strict=True)
