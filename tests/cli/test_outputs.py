@@ -144,7 +144,9 @@ def test_frames_that_are_left_out_are_mentioned(nanoloupe, tmp_path, command, ou
     assert finished.status == 0 and "left out" in finished.out.lower()
 
 
-@pytest.mark.parametrize(("command", "sample"), [("cluster", "stack.tif"), ("particles", "movie.asd")])
+@pytest.mark.parametrize(
+    ("command", "sample"), [("cluster", "stack.tif"), ("lafm", "stack.tif"), ("particles", "movie.asd")]
+)
 def test_what_the_reader_mended_is_mentioned(nanoloupe, tmp_path, command, sample):
     stack = read_stack(sample)
     stack.heights[3, 5, 5] = np.nan
