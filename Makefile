@@ -1,18 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run setup test lint chromium benchmark
+.PHONY: run setup test lint platforms test-windows chromium benchmark
 
-run: setup
+run: .venv/runnable
 	$(BIN)/nanoloupe $(ARGS)
 
 setup: .venv/installed
 
-.venv/installed: pyproject.toml requirements.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[test,cluster]"
-	$(BIN)/python -m scripts.precompile
+.venv/runnable: pyproject.toml requirements.txt
+	$(PYTHON) scripts/install.py
 	touch $@
+
+.venv/installed: pyproject.toml requirements.txt
+	$(PYTHON) scripts/install.py test cluster
+	touch $@ .venv/runnable
 
 test: setup chromium
 	$(BIN)/python -m pytest $(ARGS)
@@ -21,6 +23,12 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+platforms: setup
+	$(BIN)/python -m scripts.check_platforms
+
+test-windows: setup
+	PATH="$$PATH:$(CURDIR)/$(BIN)" scripts/wine_tests.sh $(ARGS)
 
 # Uses $NANOLOUPE_CHROMIUM or a Chromium on PATH; otherwise installs Debian's (as root) or Playwright's.
 chromium: setup
