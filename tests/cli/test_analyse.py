@@ -65,7 +65,7 @@ def test_a_bad_file_is_listed_and_finished_ones_are_not_done_again(nanoloupe, tm
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 def test_three_unsegmented_points_still_give_a_report(nanoloupe, tmp_path):
-    (tmp_path / "few.csv").write_text("x,y\n0,0\n900,0\n0,900\n")
+    (tmp_path / "few.csv").write_text("x [nm],y [nm]\n0,0\n900,0\n0,900\n")
     assert nanoloupe("analyse", tmp_path / "few.csv", "-o", tmp_path / "out", "--per-channel").status == 0
     assert pd.read_csv(tmp_path / "out/cells.csv")[["region", "localisations"]].values.tolist() == [["whole", 3]]
     assert "finds no clusters" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

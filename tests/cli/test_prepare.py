@@ -26,7 +26,11 @@ def test_a_raw_table_is_corrected_by_the_curve_that_is_written(nanoloupe, tmp_pa
 
 @pytest.mark.parametrize(
     ("content", "option", "value"),
-    [("x [px],y [px]\n1,2\n", "--pixel", "100"), ("a,b\n100,200\n", "--columns", "x=a,y=2")],
+    [
+        ("x [px],y [px]\n1,2\n", "--pixel", "100"),
+        ("a [nm],b [nm]\n100,200\n", "--columns", "x=1,y=2"),
+        ("x,y\n0.1,0.2\n", "--unit", "um"),
+    ],
 )
 def test_the_option_that_is_needed_is_named(nanoloupe, tmp_path, content, option, value):
     (tmp_path / "a.csv").write_text(content)
