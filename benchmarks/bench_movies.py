@@ -53,7 +53,7 @@ def _command(movie: Movie, frames: int, folder: Path) -> tuple[str, str, str, st
 
 
 def _ef2(method: str) -> tuple[str, str, int]:
-    field = read_stack(data_folder() / "afm/stacks/ef2_field_nm.tiff", pixel_nm=PIXEL_NM)
+    field = read_stack(data_folder() / "afm/stacks/ef2_field_nm.tiff", pixel_nm=PIXEL_NM, height_unit="nm")
     picks, truth = find_particles(field, ParticleSettings(method=method)).picks, ef2_centres_nm(data_folder())
     is_near = cdist(np.column_stack([picks["x_nm"], picks["y_nm"]]), truth) < 3
     return method, f"{is_near.any(axis=0).sum()} of {len(truth)}", int((~is_near.any(axis=1)).sum())

@@ -11,7 +11,7 @@ PIXEL_NM = 0.7
 
 def ef2_centres_nm(data: Path) -> np.ndarray:
     """The (x, y) of each crop's middle, found by looking up its four middle pixels in the field."""
-    field = read_stack(data / "afm/stacks/ef2_field_nm.tiff", pixel_nm=PIXEL_NM).heights[0]
+    field = read_stack(data / "afm/stacks/ef2_field_nm.tiff", pixel_nm=PIXEL_NM, height_unit="nm").heights[0]
     crops = read_stack(data / "afm/stacks/ef2_particles_metres.tiff", pixel_nm=PIXEL_NM).heights
     squares = np.lib.stride_tricks.sliding_window_view(field, (2, 2))
     corners = []

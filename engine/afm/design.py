@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.afm.localisation import lafm
 from engine.afm.scanning import Grid, Tip, scan
+from engine.afm.sharpening import lafm
 from engine.afm.simulation import Imaging, scan_frames, simulate, stack_code
 from engine.afm.stack import Stack
 from engine.afm.structures.ensemble import Ensemble

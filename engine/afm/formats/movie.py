@@ -9,7 +9,6 @@ import numpy as np
 
 from engine import limits
 from engine.afm.formats.gaps import MISSING_DATA, Mended, gap_notes, mend
-from engine.afm.formats.series import series_files as series_files
 from engine.afm.stack import Stack
 from engine.errors import naming
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from engine.afm.movies.images import PICK, blur, coarsen, local_maxima, refined, spaced, view
 from engine.afm.movies.lattice import symmetry_axis
+from engine.afm.registration.poses import Poses
 from engine.afm.subpixel import vertex
 
-_ANGLES_DEG = tuple(range(0, 360, 15))
+_ANGLES_DEG = tuple(Poses.rotations(24).angle_deg.tolist())
 _CONTRASTS = (0.4, 2.5)  # a match is about as tall as the example
 _LEAST_LIKENESS = 0.3
 _MOST_AVERAGED = 200
@@ -28,8 +29,8 @@ class Template:
     min_likeness: float = _LEAST_LIKENESS
 
     @property
-    def angles_deg(self) -> tuple[int, ...]:
-        return (0,) if self.on_lattice else _ANGLES_DEG
+    def angles_deg(self) -> tuple[float, ...]:
+        return (0.0,) if self.on_lattice else _ANGLES_DEG
 
     def pick(self, image: np.ndarray) -> np.ndarray:
         """The matches that lie at least `margin` inside the frame, best first."""

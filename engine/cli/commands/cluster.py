@@ -6,7 +6,7 @@ from pathlib import Path
 
 from engine.afm.formats import open_movie
 from engine.afm.formats.series import series_files
-from engine.afm.localisation import EXPAND, SIGMA_NM
+from engine.afm.sharpening.settings import EXPAND, FINDERS, SIGMA_NM, SharpenSettings
 from engine.afm.states import METHODS, ClusterSettings, cluster_frames, state_maps
 from engine.afm.states.export import result_files, result_names, write_folder
 from engine.afm.states.maps import MIN_CONFIDENCE
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     maps.add_argument("--expand", type=positive_integer, default=EXPAND, metavar="N", help="LAFM: default %(default)s")
     maps.add_argument("--sigma", type=positive_number, default=SIGMA_NM, metavar="NM", help="LAFM: default %(default)s")
+    maps.add_argument("--finder", choices=FINDERS, default=SharpenSettings.finder, help="LAFM: default %(default)s")
     maps.add_argument("--stacks", action="store_true", help="also write each state's registered frames")
     maps.add_argument("--noise-test", action="store_true", help="also sort again with noise added, and compare")
 
@@ -64,11 +65,14 @@ def run(args: argparse.Namespace) -> None:
             clustering = cluster_frames(stack, settings, progress=progress)
             noise = noise_test(stack, clustering, progress=progress) if args.noise_test else None
         least = args.min_confidence
-        maps = state_maps(stack, clustering, min_confidence=least, expand=args.expand, sigma_nm=args.sigma)
+        maps = state_maps(
+            stack, clustering, min_confidence=least, expand=args.expand, sigma_nm=args.sigma, finder=args.finder
+        )
         files = result_files(stack, clustering, maps, min_confidence=least, stacks=args.stacks, noise=noise)
         write_folder(files, result.stage)
 
+    sorted_frames = clustering.sizes.sum()
     shares = ", ".join(f"{each:.1%}" for each in clustering.shares)
     states = "1 state" if clustering.count == 1 else f"{clustering.count} states ({shares})"
-    print(f"{args.stack.name} -> {result.folder}: {len(stack):,} frames in {states}{assumptions(movie.assumed)}")
+    print(f"{args.stack.name} -> {result.folder}: {sorted_frames:,} frames in {states}{assumptions(movie.assumed)}")
     print_notes([*stack.notes, *clustering.notes, *result.notes])

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--curve", type=Path, metavar="FRC.csv", help="write the resolution curve beside a single map")
     add_scheduler(parser)
     add = parser.add_argument_group("peaks and map").add_argument
-    add("--finder", choices=FINDERS, default=_DEFAULTS.finder, help="auto: noise-aware, but the paper's with --aligned")
+    add("--finder", choices=FINDERS, default=_DEFAULTS.finder, help="paper suits frames without noise (%(default)s)")
     add("--threshold", type=float, default=_DEFAULTS.threshold, metavar="K", help="times the noise (%(default)s)")
     add("--expand", type=positive_integer, default=_DEFAULTS.expand, metavar="N", help="finer pixels (%(default)s)")
     add(

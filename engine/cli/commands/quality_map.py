@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from engine.afm.formats import write_stack
-from engine.afm.quality import GRADES, USUAL_GRADE, Study, Survey, advise, grade, quality_map, study_setting
+from engine.afm.quality import GRADES, USUAL_GRADE, Study, Survey, advise, grade, quality_map, score_text, study_setting
 from engine.afm.scanning import Tip
 from engine.afm.simulation import Imaging
 from engine.afm.structures.preparation import THERMAL_FRAMES
@@ -69,7 +69,8 @@ def run(args: argparse.Namespace) -> None:
         write_report(name, [*advice, *specimen.notes], quality, study, result.stage / "report.html")
         write_record(record, result.stage / "settings.json")
     print(*specimen.summary, *advice, sep="\n")
-    print(f"A {tip.radius_nm:g} nm tip on {args.pixel:g} nm pixels scores {study.ssim:.2f} ({grade(study.ssim)}).")
+    score = score_text(study.ssim, args.quality)
+    print(f"A {tip.radius_nm:g} nm tip on {args.pixel:g} nm pixels scores {score} ({grade(study.ssim)}).")
     if len(specimen) < _FEW_FRAMES:
         print(f"LAFM needs hundreds of frames, and this is {len(specimen)}; --thermal --frames N samples more.")
     print(*result.notes, f"{result.folder / 'report.html'} shows the map; the scores are in quality.csv.", sep="\n")

@@ -13,7 +13,7 @@ from engine.figures.analysis.curves import channel_pairs, cross_figure, radial_f
 from engine.figures.analysis.maps import cell_map
 from engine.figures.report import render_report
 from engine.figures.svg import to_svg
-from engine.smlm.analysis import Analysis, compare_conditions, compare_paired, compare_pooled
+from engine.smlm.analysis import Analysis
 from engine.smlm.analysis.settings import MEASURES, MERGED
 from engine.smlm.analysis.wording import BLINKS_WARNING, findings, methods_paragraph
 from engine.storing.files import Target, writing
@@ -28,13 +28,13 @@ class _Section:
 
     def __init__(self, analysis: Analysis, channel: str) -> None:
         analysis = analysis.of_channel(channel)
-        paired, conditions = compare_paired(analysis), compare_conditions(analysis)
+        paired, conditions = analysis.paired_tests, analysis.condition_tests
         self.title = "All channels merged" if channel == MERGED else channel
         self.findings = findings(analysis, paired)
         self.cells = tables.short_table(analysis.cells, tables.CELL_COLUMNS)
         self.tests = [
             ("Within each cell", tables.PAIRED_NOTE, tables.paired_table(paired)),
-            ("All clusters pooled", tables.POOLED_NOTE, tables.pooled_table(compare_pooled(analysis))),
+            ("All clusters pooled", tables.POOLED_NOTE, tables.pooled_table(analysis.pooled_tests)),
             ("Between conditions", tables.CONDITIONS_NOTE, tables.conditions_table(conditions)),
         ]
 
