@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.timing import data_folder, duration, print_table
 from engine.smlm.library import Library
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 from tests.browser.harness import Server, launch_chromium, new_tab, settle, visit
 
 MOVES = 5

@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from engine.storing.files import sweep_partial_files
-from engine.storing.workspace import default_workspace
+from engine.workspace.folder import default_workspace
 from pages.widgets.jobs import QUEUE
 from pages.widgets.session import VISITOR_COOKIE, in_classroom
 

@@ -9,8 +9,8 @@ import pytest
 
 from engine.paths import spare_folder
 from engine.storing.cache import cached
+from engine.storing.files import safe_name
 from engine.storing.fingerprint import fingerprint
-from engine.storing.workspace import safe_name
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from engine.errors import InputError, describe, reading
 from engine.storing.files import as_bytes, from_record, sweep_partial_files, to_record, writing
 from engine.storing.tables import write_csv
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 
 
 def test_failed_write_keeps_the_old_file_and_names_it(tmp_path):

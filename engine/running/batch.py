@@ -14,7 +14,7 @@ from engine.errors import EXPECTED_FAILURES, naming, printable, require_file
 from engine.running.parallel import fan_out
 from engine.running.progress import Progress, silent
 from engine.storing.files import from_record, refuse_overwriting, to_record
-from engine.storing.fingerprint import file_digest, fingerprint
+from engine.storing.fingerprint import code_digest, file_digest, fingerprint
 from engine.storing.outputs import Destination, locked
 from engine.storing.receipts import OutputReceipt, RecordedInput, place_of, stems_by_place
 from engine.storing.staging import staging
@@ -122,8 +122,8 @@ def run_batch(
     """Call `task(source, *outputs)` for each source, the outputs becoming `folder/STEM + suffix`.
 
     `task` is a module-level function, or a `functools.partial` of one that carries every setting: a file is done
-    again when its content or a setting has changed, or an output has gone. Where `command` may not replace what has
-    the usual names (see `engine.storing.outputs`), the result takes another stem, and keeps it from run to run.
+    again when its content, a setting or the code has changed, or an output has gone. Where `command` may not replace
+    what has the usual names (see `engine.storing.outputs`), the result takes another stem, and keeps it from then on.
     Tasks only write to a staging folder. This process moves the files in, so a cluster's workers need no lock.
     """
     sources = list({source.resolve(): source.absolute() for source in sources}.values())
@@ -140,7 +140,7 @@ def run_batch(
         cleared = (folder / name for receipt in earlier if receipt for name in receipt.outputs)
         refuse_overwriting(sources, cleared)
         (wanted := stage / "wanted").touch()
-        work = partial(_stage, task, fingerprint(task), wanted)
+        work = partial(_stage, task, fingerprint(code_digest(), task), wanted)
         outcomes = run_each(work, list(zip(plans, earlier, strict=True)), executor=executor, progress=progress)
         return [_finish(outcome, taken) for outcome in outcomes]
 

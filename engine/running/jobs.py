@@ -23,6 +23,7 @@ State = Literal["waiting", "running", "done", "failed", "cancelled"]
 class Job:
     """One call of an engine function. `live` holds the latest partial results that it reported."""
 
+    title: str = ""
     state: State = "waiting"
     fraction: float = 0.0
     message: str = ""
@@ -93,7 +94,7 @@ class JobQueue:
         self._jobs: dict[Hashable, Job] = {}
         self._lock = threading.Lock()
 
-    def submit(self, key: Hashable, call: Callable[..., Any]) -> Job:
+    def submit(self, key: Hashable, call: Callable[..., Any], title: str = "") -> Job:
         """Queue `call`, replacing any job under the same key."""
         with self._lock:
             if sum(job.active for other, job in self._jobs.items() if other != key) >= self._most_active:
@@ -102,12 +103,17 @@ class JobQueue:
                 previous.cancel()
             for old in [other for other, job in self._jobs.items() if not job.active][: -self._kept]:
                 del self._jobs[old]
-            job = self._jobs[key] = Job()
+            job = self._jobs[key] = Job(title)
         self._threads.submit(job.run, call)
         return job
 
     def get(self, key: Hashable) -> Job | None:
         return self._jobs.get(key)
+
+    def active(self) -> dict[Hashable, Job]:
+        """The jobs that are running or waiting, by key."""
+        with self._lock:
+            return {key: job for key, job in self._jobs.items() if job.active}
 
     def ahead_of(self, job: Job) -> int:
         """How many unfinished jobs came before this one."""

@@ -24,9 +24,9 @@ from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
 from engine.smlm.formats import read_field, write_field
 from engine.smlm.simulation import simulate_field
-from engine.storing.files import from_record, write_record
+from engine.storing.files import from_record, safe_name, write_record
 from engine.storing.fingerprint import file_digest
-from engine.storing.workspace import Workspace, safe_name
+from engine.workspace.folder import Workspace
 
 Step = Literal["original", "prepared", "segmented"]
 STEPS: tuple[Step, ...] = ("original", "prepared", "segmented")

@@ -1,1 +1,1 @@
-"""How work is kept: whole files, tables, the cache and the workspace."""
+"""How work is kept: whole files, records, tables, the results of commands and the cache."""

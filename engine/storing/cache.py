@@ -15,7 +15,7 @@ import diskcache
 import platformdirs
 
 from engine.paths import can_write_in, spare_folder
-from engine.storing.fingerprint import fingerprint
+from engine.storing.fingerprint import code_digest, fingerprint
 
 R = TypeVar("R")
 
@@ -37,14 +37,14 @@ def _writable_or_spare(usual: Path) -> Path:
 
 def cached(compute: Callable[[], R], *key_parts: object) -> R:
     """Return the stored result for `key_parts` (a name, the inputs and the settings), or compute and store it."""
-    key = fingerprint(*key_parts)
+    key = fingerprint(code_digest(), *key_parts)
     entry = None
     with _tolerating_a_broken_store(), _Store() as store:
         entry = store.get(key)
     if isinstance(entry, bytes):
         payload = memoryview(entry)[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() == entry[:_CHECKSUM_BYTES]:
-            with suppress(AttributeError, ImportError):  # written by code that has since changed
+            with suppress(AttributeError, ImportError):  # written with a library that has since changed
                 return pickle.loads(payload)
     result = compute()
     stored = pickle.dumps(result, protocol=pickle.HIGHEST_PROTOCOL)

@@ -4,8 +4,10 @@ import dataclasses
 import io
 import json
 import os
+import re
 import secrets
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -20,6 +22,8 @@ T = TypeVar("T")
 Target = str | Path | IO[bytes]
 
 FORMAT_VERSION = 1
+# Windows takes these for devices, whatever ending follows.
+_DEVICE_NAME = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)", re.IGNORECASE)
 _ABANDONED_AFTER_S = 24 * 3600
 
 # Held for each short step that must not be cut in two: making a partial file, or moving a result into place.
@@ -100,6 +104,14 @@ def sweep_partial_files(folder: Path, *, below: bool = True) -> None:
                     shutil.rmtree(partial)
                 else:
                     partial.unlink()
+
+
+def safe_name(name: str) -> str:
+    """A name that users typed or uploaded, as one file name that is valid everywhere and names no other folder."""
+    cleaned = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).strip(" .")
+    cleaned = cleaned.encode(errors="replace")[-180:].decode(errors="ignore") or "unnamed"
+    # Only there, so that what was saved under such a name elsewhere is still found.
+    return f"_{cleaned}" if sys.platform == "win32" and _DEVICE_NAME.match(cleaned) else cleaned
 
 
 def as_bytes(write: Callable[[T, Target], object], content: T) -> bytes:

@@ -14,11 +14,12 @@ from typing import Any
 from engine.errors import InputError, describe, require_file
 from engine.history import History
 from engine.running.progress import Progress, part, silent
+from engine.storing.files import safe_name
 from engine.storing.fingerprint import file_digest
 from engine.storing.records import as_plain
-from engine.storing.workspace import Workspace, safe_name
 from engine.workspace.datasets import RECORD, Dataset, DatasetRecord, Slot, SourceFile, file_stamp, open_dataset
 from engine.workspace.decisions import Decision, locked
+from engine.workspace.folder import Workspace
 from engine.workspace.uploads import delete_unused_uploads
 
 LONGEST_NAME = 120

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from engine.storing.workspace import Workspace
 from engine.workspace.datasets import RECORD
+from engine.workspace.folder import Workspace
 
 
 def unused_uploads(workspace: Workspace) -> list[Path]:

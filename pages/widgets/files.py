@@ -9,8 +9,8 @@ from natsort import natsorted
 
 from engine.errors import InputError
 from engine.history import History
+from engine.storing.files import safe_name
 from engine.storing.stamping import stamped
-from engine.storing.workspace import safe_name
 from pages.widgets.messages import plain, showing_errors
 from pages.widgets.session import current_workspace, may_open_paths
 

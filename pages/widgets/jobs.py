@@ -12,17 +12,24 @@ from pages.widgets.session import current_workspace
 QUEUE = JobQueue()
 
 
-def start_job(key: str, call: Callable[..., Any]) -> Job:
+def start_job(key: str, call: Callable[..., Any], title: str = "") -> Job:
     """Run `call(progress=...)`, a `functools.partial` of an engine function, in its own process.
 
-    Put a fingerprint of the inputs in `key`, so that a result is never shown beside other inputs.
+    Put a fingerprint of the inputs in `key`, so that a result is never shown beside other inputs. `title` names the
+    work and its dataset on the Workspace page.
     """
-    return QUEUE.submit((current_workspace().root, key), call)
+    return QUEUE.submit((current_workspace().root, key), call, title)
 
 
 def find_job(key: str) -> Job | None:
     """This visitor's job under `key`, running or finished."""
     return QUEUE.get((current_workspace().root, key))
+
+
+def active_jobs() -> dict[str, Job]:
+    """This visitor's jobs that are running or waiting, by key."""
+    root = current_workspace().root
+    return {key[1]: job for key, job in QUEUE.active().items() if isinstance(key, tuple) and key[0] == root}
 
 
 def watch_job(key: str, draw_live: Callable[[dict[str, Any]], None] | None = None) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from engine.errors import InputError
-from engine.storing.workspace import Workspace, default_workspace
+from engine.workspace.folder import Workspace, default_workspace
 
 VISITOR_COOKIE = "nanoloupe_visitor"
 

@@ -7,7 +7,7 @@ from skimage.measure import points_in_poly
 
 from engine.smlm.annotation import labelled_field, read_tracing
 from engine.smlm.library import Library
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 from tests.browser.harness import Server, download, open_path, visit
 from tests.browser.stage import Stage
 from tests.smlm.geometry import distance_to_line

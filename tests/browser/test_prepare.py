@@ -7,7 +7,7 @@ from engine.smlm import read_field
 from engine.smlm.library import Library
 from engine.smlm.preparation import PrepareSettings, prepare
 from engine.smlm.simulation import simulate_field
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 from tests.browser.harness import download, settle, upload, visit
 
 

@@ -10,7 +10,7 @@ from engine.smlm.formats import write_field
 from engine.smlm.library import Library
 from engine.smlm.segmentation import picked_cells, segment
 from engine.smlm.simulation import simulate_field
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 from tests.browser.harness import choose, download, open_path, upload, visit
 from tests.browser.stage import Stage
 

@@ -11,7 +11,7 @@ from engine.smlm.library import Library
 from engine.smlm.segmentation import read_model
 from engine.smlm.segmentation.model_files import saved_models
 from engine.smlm.simulation import simulate_field
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 from tests.browser.harness import choose, download, go_to, settle, visit
 from tests.browser.stage import Stage
 

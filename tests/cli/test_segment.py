@@ -8,7 +8,7 @@ import tifffile
 from engine.smlm import read_field
 from engine.smlm.segmentation import segment
 from engine.smlm.segmentation.metrics import COLUMNS
-from engine.storing.workspace import default_workspace
+from engine.workspace.folder import default_workspace
 
 ADDED = ["membrane_probability", "membrane", "cell"]
 

@@ -38,7 +38,7 @@ from engine.smlm.formats import read_field, write_field
 from engine.smlm.library import Library
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.truth import traced_fields
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 from tests.smlm.geometry import distance_to_line
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "fields-1"

@@ -12,7 +12,7 @@ from engine.smlm.annotation.export import write_labelled_set
 from engine.smlm.library import Library
 from engine.smlm.simulation import simulate_field
 from engine.storing.files import as_bytes
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from engine.smlm.segmentation.saving import (
 )
 from engine.smlm.segmentation.training import TrainSettings
 from engine.smlm.simulation import simulate_field
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "corrections-1" / "corrections.json"
 

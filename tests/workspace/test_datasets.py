@@ -10,9 +10,9 @@ import pytest
 from engine.errors import InputError
 from engine.history import History, Origin
 from engine.storing.files import write_record
-from engine.storing.workspace import Workspace
 from engine.workspace.datasets import Slot
 from engine.workspace.decisions import Decision
+from engine.workspace.folder import Workspace
 from engine.workspace.library import Kind, Library, Reading
 from engine.workspace.uploads import unused_uploads
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from engine.errors import InputError
 from engine.paths import APP_FOLDER, can_write_in, spare_folder
-from engine.storing.workspace import default_workspace
+from engine.workspace.folder import default_workspace
 
 TEMPORARY_WORKSPACE_NOTE = (
     "Work is saved in a temporary folder, which the system may empty. "

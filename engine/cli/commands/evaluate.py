@@ -16,7 +16,7 @@ from engine.smlm.segmentation.splits import SPLIT_KINDS
 from engine.storing.files import writing
 from engine.storing.outputs import Destination, saving
 from engine.storing.unrecorded import unrecorded_result
-from engine.storing.workspace import Workspace, default_workspace
+from engine.workspace.folder import Workspace, default_workspace
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -21,7 +21,7 @@ from engine.smlm.segmentation.pipeline import SegmentSettings, segment_file
 from engine.storing.files import writing
 from engine.storing.outputs import Destination, saving
 from engine.storing.unrecorded import without_digests
-from engine.storing.workspace import Workspace, default_workspace
+from engine.workspace.folder import Workspace, default_workspace
 
 _CELLPOSE = "cellpose-pretrained"
 

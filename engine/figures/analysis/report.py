@@ -16,8 +16,7 @@ from engine.figures.svg import to_svg
 from engine.smlm.analysis import Analysis
 from engine.smlm.analysis.settings import MEASURES, MERGED
 from engine.smlm.analysis.wording import BLINKS_WARNING, findings, methods_paragraph
-from engine.storing.files import Target, writing
-from engine.storing.workspace import safe_name
+from engine.storing.files import Target, safe_name, writing
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "matplotlib")
 _FIELD_COLUMNS = {"field": "Field", "condition": "Condition", "localisations": "Localisations", "basis": "Regions"}

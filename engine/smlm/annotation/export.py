@@ -11,8 +11,7 @@ from engine.smlm.formats import write_field
 from engine.smlm.images import FieldImage, write_image
 from engine.smlm.library import LibraryField
 from engine.smlm.rendering import Raster
-from engine.storing.files import Target, as_bytes, writing
-from engine.storing.workspace import safe_name
+from engine.storing.files import Target, as_bytes, safe_name, writing
 
 LABEL_PIXEL_NM = 100.0
 

@@ -21,7 +21,7 @@ from engine.smlm.segmentation.model_files import SHIPPED, open_model
 from engine.smlm.segmentation.splits import SPLIT_KINDS, Split, SplitKind, split_fields
 from engine.smlm.segmentation.training import TrainSettings, learn, pretrained_cellpose, probability_of, starting_model
 from engine.smlm.segmentation.truth import identity, traced_fields
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 
 METHODS = {
     "otsu": "Otsu's threshold",

@@ -26,9 +26,8 @@ from engine.smlm.segmentation.cells import is_stained
 from engine.smlm.segmentation.density import density_images
 from engine.smlm.segmentation.model import FULL_DEPTH_NM, PAPER_PIXEL_NM, Model, Outlines, Prediction
 from engine.smlm.segmentation.truth import identity
-from engine.storing.files import Target, as_bytes, writing
+from engine.storing.files import Target, as_bytes, safe_name, writing
 from engine.storing.hdf5 import check_dataset, member
-from engine.storing.workspace import safe_name
 
 _PROBABILITIES, _CELLS = "_Probabilities", "_Multicut Segmentation"
 _SUFFIXES = (".h5", ".hdf5", ".tif", ".tiff", ".npy")

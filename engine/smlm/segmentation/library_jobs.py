@@ -12,7 +12,7 @@ from engine.smlm.library import LibraryField
 from engine.smlm.segmentation.evaluation import Evaluation, EvaluationSettings, evaluate
 from engine.smlm.segmentation.model_store import keep_model
 from engine.smlm.segmentation.training import TrainSettings, train
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 
 
 @dataclass(frozen=True, eq=False)

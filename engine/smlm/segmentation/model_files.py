@@ -15,7 +15,7 @@ from engine.errors import InputError, reading, require_positive
 from engine.paths import ASSETS
 from engine.smlm.segmentation.model import Model
 from engine.storing.files import Target, from_record, to_record, writing
-from engine.storing.workspace import Workspace
+from engine.workspace.folder import Workspace
 
 MODEL_SUFFIX = ".safetensors"
 SHIPPED = "shipped"

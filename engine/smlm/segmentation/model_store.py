@@ -11,8 +11,8 @@ from engine.smlm.segmentation.evaluation import METHODS
 from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import MODEL_SUFFIX, saved_models, write_model
 from engine.smlm.segmentation.training import pretrained_cellpose
-from engine.storing.files import writing
-from engine.storing.workspace import Workspace, safe_name
+from engine.storing.files import safe_name, writing
+from engine.workspace.folder import Workspace
 
 ILASTIK, CELLPOSE = "ilastik", "cellpose-pretrained"
 LONGEST_NAME = 60

@@ -2,29 +2,16 @@
 
 import hashlib
 import os
-import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.storing.files import writing
-
-# Windows takes these for devices, whatever ending follows.
-_DEVICE_NAME = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)", re.IGNORECASE)
+from engine.storing.files import safe_name, writing
 
 
 def default_workspace() -> Path:
     """The folder that `NANOLOUPE_WORKSPACE` names, or `Nanoloupe` in the home folder."""
     return Path(os.environ.get("NANOLOUPE_WORKSPACE") or Path.home() / "Nanoloupe").expanduser().resolve()
-
-
-def safe_name(name: str) -> str:
-    """A name that users typed or uploaded, as one file name that is valid everywhere and names no other folder."""
-    cleaned = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).strip(" .")
-    cleaned = cleaned.encode(errors="replace")[-180:].decode(errors="ignore") or "unnamed"
-    # Only there, so that what was saved under such a name elsewhere is still found.
-    return f"_{cleaned}" if sys.platform == "win32" and _DEVICE_NAME.match(cleaned) else cleaned
 
 
 @dataclass(frozen=True)
