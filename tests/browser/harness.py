@@ -109,8 +109,9 @@ def choose(tab, label, option):
 
 def upload(tab, key, *paths):
     """Upload files to the `pick_files` widget with this key."""
-    tab.locator(f".st-key-{key} input[type=file]").set_input_files([str(path) for path in paths])
-    tab.locator(f".st-key-{key}").get_by_text("Clear", exact=True).wait_for(state="attached")
+    picker = tab.locator(f".st-key-{key} input[type=file]").element_handle()
+    picker.set_input_files([str(path) for path in paths])
+    tab.wait_for_function("picker => !picker.isConnected", arg=picker)  # a fresh one takes its place
     settle(tab)
 
 
