@@ -42,14 +42,13 @@ class AssemblyFrames:
         return found._replace(positions=positions.take(atoms, axis=1))
 
 
-def with_assembly(structure: Structure, frames: Trajectory, *, keep_chains: bool = False) -> Structure:
-    """The structure's first assembly in these frames, or else its own atoms, with a note on which and why.
+def with_assembly(structure: Structure, *, keep_chains: bool = False) -> Structure:
+    """The structure's first assembly, or else its own atoms, with a note on which and why.
 
     With `keep_chains`, an assembly that would leave some of the file's chains out is not built.
     """
-    structure = replace(structure, trajectory=frames)
-    atoms, assembly = structure.atoms, structure.assembly
-    if assembly is None:
+    atoms, assembly, frames = structure.atoms, structure.assembly, structure.trajectory
+    if assembly is None or frames is None:
         return structure
     if not assembly.generators:
         return _warning(structure, "Its records of a biological assembly cannot be read, so it is scanned as it is.")

@@ -38,11 +38,12 @@ def load_specimen(
     with naming(paths[0].name):
         if len(paths) > 1:
             structure = _with_own_trajectory(structure)
-        elif structure.box_stated_once:
-            structure = replace(structure, trajectory=FittedBoxes(frames))
-        elif preparation.assembly:
-            names_chains = re.search(r"\b(chainID|segid)\b", preparation.selection) is not None
-            structure = with_assembly(structure, frames, keep_chains=names_chains)
+        else:
+            own = FittedBoxes(frames) if structure.box_stated_once else frames
+            structure = replace(structure, trajectory=own)
+            if preparation.assembly:
+                names_chains = re.search(r"\b(chainID|segid)\b", preparation.selection) is not None
+                structure = with_assembly(structure, keep_chains=names_chains)
     assert structure.trajectory is not None
     first = structure.trajectory.read(np.zeros(1, int), np.arange(len(structure.atoms)))
     with naming(paths[0].name):

@@ -21,7 +21,7 @@ _EVERY_ATOM = slice(None)
 
 
 class Models(Protocol):
-    counts: Sequence[int]  # of each model's atoms
+    counts: list[int]  # of each model's atoms
     cut_short: bool  # a last, incomplete model was left out
 
     def atoms(self, model: int) -> Atoms: ...

@@ -6,6 +6,7 @@ import re
 import struct
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,6 +17,7 @@ from engine.afm.structures.formats.unpacking import ending_of, mended
 from engine.errors import InputError
 
 _TAIL_BYTES = 2**10
+_MOST_FRAMES_IN_A_BLOCK = 100  # a TNG file stores frames in sets, and loses a whole one
 _TRZ_HEADER_BYTES, _TRZ_FIXED_BYTES = 100, 232
 _NETCDF_VALUE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 4, 6: 8}  # by type number
 
@@ -38,11 +40,9 @@ def whole_frames(path: Path, reader: Any) -> tuple[int, bool]:
     if ending in (".dcd", ".lammps"):
         file = reader._file
         return len(reader), bool((path.stat().st_size - file._header_size - file._firstframesize) % file._framesize)
-    if ending == ".mol2":
-        try:
-            reader[len(reader) - 1]
-        except (ValueError, IndexError, KeyError):
-            return len(reader) - 1, True
+    if ending in (".mol2", ".tng"):
+        frames = _last_readable(reader) + 1
+        return frames, frames < len(reader)
     if ending not in _LINES_OF_A_FRAME:
         return len(reader), False
     title, per_frame = _LINES_OF_A_FRAME[ending](atoms, int(getattr(reader, "periodic", False)))
@@ -52,6 +52,14 @@ def whole_frames(path: Path, reader: Any) -> tuple[int, bool]:
     if frames == 0:
         raise InputError("its first frame is cut short.")
     return min(frames, len(reader)), bool(spare or last_is_cut)
+
+
+def _last_readable(reader: Any) -> int:
+    for frame in range(len(reader))[: -_MOST_FRAMES_IN_A_BLOCK - 2 : -1]:
+        with suppress(Exception):  # its readers raise every kind
+            reader[frame]
+            return frame
+    raise InputError("its last frames are damaged.")
 
 
 def _tail(path: Path, lines_per_frame: int) -> tuple[int, bool]:
