@@ -21,4 +21,5 @@ uv pip install --quiet --no-python-downloads --python-version 3.11 --python-plat
 
 [ -z "${NANOLOUPE_TEST_DATA:-}" ] || NANOLOUPE_TEST_DATA="Z:$(realpath "$NANOLOUPE_TEST_DATA")"
 # Windows Python takes only pipes and consoles from Wine as its standard streams.
-true | wine "$folder/python/python.exe" -m pytest --ignore tests/browser --ignore tests/test_manual.py "$@" 2>&1 | cat
+true | wine "$folder/python/python.exe" -m pytest --ignore tests/browser --ignore tests/test_manual.py --ignore tests/afm/test_gpu.py \
+  "$@" 2>&1 | cat

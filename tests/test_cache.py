@@ -1,14 +1,17 @@
 import os
+import shutil
 import sys
 import tempfile
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from engine.paths import spare_folder
-from engine.storing.cache import cached
+from engine.storing import cache
+from engine.storing.cache import cache_folder, cached
 from engine.storing.files import safe_name
 from engine.storing.fingerprint import fingerprint
 
@@ -44,6 +47,15 @@ def test_unusable_cache_folder_only_costs_time(calls, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NANOLOUPE_CACHE", str(tmp_path / "file"))
     assert list(ramp(calls, 3)) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("free_elsewhere", "expected"), [(2**40, "spare/cache"), (0, "full")])
+def test_full_cache_folder_gives_way_to_one_with_room(tmp_path, monkeypatch, free_elsewhere, expected):
+    full = tmp_path / "full"
+    monkeypatch.setenv("NANOLOUPE_CACHE", str(full))
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=0 if path == full else free_elsewhere))
+    monkeypatch.setattr(cache, "spare_folder", lambda: tmp_path / "spare")
+    assert cache_folder() == tmp_path / expected
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="each user has a temporary folder there")

@@ -6,6 +6,7 @@ import os
 import pickle
 import shutil
 import sqlite3
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,19 +21,30 @@ from engine.storing.fingerprint import code_digest, fingerprint
 R = TypeVar("R")
 
 SIZE_CAP_BYTES = 2 * 2**30
+_ROOM_BYTES = 2**28  # enough for an ordinary compressed structure or trajectory, which is unpacked there
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def cache_folder() -> Path:
-    """The folder that `NANOLOUPE_CACHE` names, or the platform's usual one, or a temporary one if that is read-only."""
-    return Path(os.environ.get("NANOLOUPE_CACHE") or _writable_or_spare(platformdirs.user_cache_path("nanoloupe")))
-
-
-@functools.cache
-def _writable_or_spare(usual: Path) -> Path:
+    """The folder that `NANOLOUPE_CACHE` names, or the platform's usual one; a temporary one where that will not do."""
+    named = os.environ.get("NANOLOUPE_CACHE")
+    folder = Path(named or platformdirs.user_cache_path("nanoloupe"))
     with suppress(OSError):  # there may be no temporary folder either
-        return usual if can_write_in(usual) else spare_folder() / "cache"
-    return usual
+        full = _free_bytes(folder) < _ROOM_BYTES
+        if (full and _free_bytes(Path(tempfile.gettempdir())) >= _ROOM_BYTES) or not (named or _is_writable(folder)):
+            return spare_folder() / "cache"
+    return folder
+
+
+_is_writable = functools.cache(can_write_in)
+
+
+def _free_bytes(folder: Path) -> int:
+    """On the disk where `folder` is, or would be made; 0 if there is no such disk."""
+    for place in (folder, *folder.parents):
+        with suppress(OSError):
+            return shutil.disk_usage(place).free
+    return 0
 
 
 def cached(compute: Callable[[], R], *key_parts: object) -> R:
