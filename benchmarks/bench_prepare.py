@@ -1,6 +1,6 @@
 """Preparing fields: accuracy against known answers, speed beside Picasso and polars, and 15 million rows.
 
-    python -m benchmarks.bench_prepare [accuracy] [peers] [large]
+    python -m benchmarks.bench_prepare [accuracy] [jumps] [peers] [large]
 
 Picasso (`picassosr`) and polars are timed if they can be imported.
 """
@@ -16,16 +16,26 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from benchmarks import known_cells
+from benchmarks import known_cells, known_jumps
 from benchmarks.processes import in_another_process, optional, time_and_memory
 from benchmarks.timing import best_time, data_folder, duration, print_table
 from engine.smlm.field import Field
 from engine.smlm.formats import read_field, write_thunderstorm
 from engine.smlm.preparation import estimate_drift, group_blinks, prepare
+from engine.smlm.simulation import simulate_field
 
 SEED = 7000
 LARGE_ROWS = 15_000_000
 CAMERA_PIXEL_NM = 130.0
+REAL_TABLES = (
+    "bstore_fiducials.dat",
+    "nikon_nstorm.txt",
+    "oni_codi.parquet",
+    "plain_fgfr1.csv",
+    "rapidstorm_uncertainty.txt",
+    "thunderstorm_beads.csv",
+    "thunderstorm_ecoli.csv",
+)
 
 
 def raw_field(index):
@@ -61,8 +71,48 @@ def accuracy_rows():
     error = rms_apart(ours, rows[["x", "y"]].to_numpy() - rows[["Xc", "Yc"]].to_numpy())
     yield "N-STORM, 5,880 rows, against Nikon's curve", f"{error:.2f} nm", "", ""
     fields = sorted((data_folder() / "smlm" / "membrane").glob("*/*.parquet"))
-    moved = sum(bool(estimate_drift(read_field(path)).source) for path in fields)
-    yield f"{len(fields)} real fields, corrected before", f"{moved} moved", "", "none moved"
+    drifts = [estimate_drift(read_field(path)) for path in fields]
+    moved, jumped = sum(bool(drift.source) for drift in drifts), sum(bool(drift.jumps) for drift in drifts)
+    yield f"{len(fields)} real fields, corrected before", f"{moved} moved", "", f"only the {jumped} with a jump"
+
+
+def jump_row(name, make, trials=4):
+    """Plant 0, 1, 2 and 3 jumps in turn. `make(seed)` gives a field and its slow drift in every frame."""
+    count, invented, late, residues = 0, 0, [], []
+    for seed in range(100, 100 + trials):
+        field, slow = make(seed)
+        frames = field.table["frame"].to_numpy()
+        rng = np.random.default_rng([seed, len(name)])
+        jumps = known_jumps.random_jumps(rng, seed % 4, frames.min(), frames.max())
+        drift = estimate_drift(known_jumps.with_jumps(field, jumps))
+        found = [
+            abs(jump.frame - frame)
+            for jump in drift.jumps
+            for frame, shift in jumps.items()
+            if abs(jump.frame - frame) < 0.01 * len(slow) and np.hypot(*np.subtract(jump.shift_nm, shift)) < 40
+        ]
+        count, invented, late = count + len(jumps), invented + len(drift.jumps) - len(found), late + found
+        truth = slow[frames] + known_jumps.planted(jumps, frames)
+        residues.append(np.median(known_jumps.row_errors(drift, field, truth)))
+    dating = f"{late.count(0)} exact, worst {max(late)}" if late else ""
+    return name, f"{len(late)} of {count}", dating, str(invented), f"{np.median(residues):.1f} / {max(residues):.1f} nm"
+
+
+def jump_rows():
+    for name, scene in known_jumps.SCENES.items():
+        yield jump_row(name, partial(known_jumps.recording, **scene))
+
+    def packed_cells(seed):
+        simulated = simulate_field(seed, size_nm=(16_000, 12_000), raw=True)
+        return simulated.field.take(simulated.blink >= 0), simulated.drift_nm
+
+    yield jump_row("packed cells (the app's example)", packed_cells)
+    yield jump_row("raw-0", lambda _: raw_field(0)[::2])
+    for name in REAL_TABLES:
+        field = read_field(data_folder() / "smlm" / "formats" / name)
+        own, frames = estimate_drift(field), np.arange(field.table["frame"].max() + 1)
+        slow = np.column_stack([own.at(frames, axis) for axis in range(2)])
+        yield jump_row(name, lambda _, real=(field, slow): real)
 
 
 def compared(work, ours, peer, theirs, remark=""):
@@ -141,13 +191,16 @@ def large_rows(folder):
         yield name, f"{rows:,}", *cost, f"{error:.2f} nm"
 
 
-def main(parts=("large", "accuracy", "peers")):
+def main(parts=("large", "accuracy", "jumps", "peers")):
     with tempfile.TemporaryDirectory() as folder:
         if "large" in parts:
             header = ["`nanoloupe prepare` (required: 60 s, 4 GB)", "Rows", "Time", "Peak memory", "Drift error"]
             print_table(header, large_rows(Path(folder)))
         if "accuracy" in parts:
             print_table(["Field", "Drift error (RMS)", "Blink count", "Required"], accuracy_rows())
+        if "jumps" in parts:
+            header = ["Planted jumps", "Found", "Dating (frames)", "Wrong", "Median row's error, typical / worst"]
+            print_table(header, jump_rows())
         if "peers" in parts:
             rows = chain(reading_rows(Path(folder)), picasso_rows(0), picasso_rows(1))
             print_table(["Work", "Nanoloupe", "Peer", "Peer's time", "Ratio", ""], rows)

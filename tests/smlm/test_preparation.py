@@ -132,6 +132,9 @@ def test_cropping_and_frame_windows_by_name(beaded):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
+        *(({"group_frames": frames}, "whole number from 1 to") for frames in (10**20, 10**400, 0, 1.5, np.nan)),
+        *(({"group_nm": distance}, "grouping distance") for distance in (1e40, 1e-300, -1, np.nan)),
+        ({"crop_nm": (0, np.nan, 0, 1)}, "from low to high"),
         ({"filters": {"photons": (1e9, None)}}, "no rows are left after this step: Photons"),
         ({"filters": {"photons": (5, 1)}}, "from low to high"),
         ({"frame_windows": {"actin": (0, 1)}}, "no channel actin; it has Receptor, Ligand"),

@@ -1,5 +1,6 @@
 """Fiducial beads: spots that shine through most of a recording. They give the drift, and can then be removed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,13 @@ from scipy.spatial import KDTree
 from engine.smlm.field import Field
 from engine.smlm.preparation.blinks import link_rows
 from engine.smlm.preparation.curves import Evidence, Knots, fit_curve, usual_size
+from engine.smlm.preparation.jumps import SHORTEST_JUMP_NM, Jump
 
 BEAD_RADIUS_NM = 200.0
 _FEWEST_FRAMES = 30
-_SHORTEST_PIECE = 5
+_SHORTEST_TRACK = 5  # rows; shorter ones are mostly blinks
+_SHORTEST_PIECE = 15  # rows; a molecule that lights up beside a bead seldom has as many, and must not take it over
+FLICKER_FRAMES = 10  # a bead may be missing for so long within one piece
 _MOST_BEADS_FITTED = 200
 _CLOSE_ENOUGH_NM = 5.0
 
@@ -42,10 +46,17 @@ class BeadFit:
     count: int
 
 
-def find_beads(field: Field, tracks: np.ndarray) -> list[Bead]:
-    """Join long tracks that resume at one place, and keep those seen in half of their channel's frames."""
+def steady_pieces(field: Field, tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of spots that shine on at one place, and for each the number of its piece of track."""
+    rows = np.flatnonzero((np.bincount(tracks) >= _SHORTEST_TRACK)[tracks])
+    pieces = link_rows(field, SHORTEST_JUMP_NM, FLICKER_FRAMES, rows)
+    long = (np.bincount(pieces) >= _SHORTEST_PIECE)[pieces]
+    return rows[long], pieces[long]
+
+
+def find_beads(field: Field, rows: np.ndarray) -> list[Bead]:
+    """Join the rows of steady pieces that resume at one place, and keep those seen in half their channel's frames."""
     frames = field.table["frame"].to_numpy()
-    rows = np.flatnonzero((np.bincount(tracks) >= _SHORTEST_PIECE)[tracks])
     if len(rows) < _FEWEST_FRAMES:
         return []
     recording = int(frames.max()) - int(frames.min())
@@ -73,11 +84,13 @@ def count_beads(field: Field, beads: list[Bead]) -> int:
     return len(beads) - len({later for first, later in twins if beads[first].channel != beads[later].channel})
 
 
-def fit_beads(field: Field, beads: list[Bead], first_frame: int, last_frame: int) -> BeadFit:
-    """The curve that the beads share. One that has come loose from the others is left out."""
+def fit_beads(
+    field: Field, beads: list[Bead], first_frame: int, last_frame: int, jumps: Sequence[Jump] = ()
+) -> BeadFit:
+    """The curve that the beads share once `jumps` were subtracted. One that has come loose is left out."""
     frames = field.table["frame"].to_numpy()
     beads = beads[:_MOST_BEADS_FITTED]
-    knots = Knots.over(first_frame, last_frame, int(np.clip(len(beads[0].rows) // 4, 16, 300)))
+    knots = Knots.over(first_frame, last_frame, int(np.clip(len(beads[0].rows) // 4, 16, 300)), jumps)
     paths = [(frames[bead.rows], bead.positions(field)) for bead in beads]
     kept = np.ones(len(beads), bool)
     errors = _strays(paths, knots, _median_motion(paths, knots))
@@ -85,7 +98,7 @@ def fit_beads(field: Field, beads: list[Bead], first_frame: int, last_frame: int
         kept = errors <= max(3 * np.median(errors), _CLOSE_ENOUGH_NM)
     paths = [path for path, keep in zip(paths, kept, strict=True) if keep]
     evidence = [_evidence(*path, knots) for path in paths]
-    curve = fit_curve(sum(evidence[1:], evidence[0]))
+    curve = fit_curve(sum(evidence[1:], evidence[0]), knots)
     shifts = knots.basis(np.concatenate([frames for frames, _ in paths])) @ curve
     size_nm, error_nm = usual_size(shifts, np.zeros(len(shifts))), float(np.median(_strays(paths, knots, curve)))
     beads = [bead for bead, keep in zip(beads, kept, strict=True) if keep]

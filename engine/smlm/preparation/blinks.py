@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numba
 import numpy as np
 import pandas as pd
 
@@ -13,17 +14,24 @@ _MERGED = {"x", "y", "z", "sigma", "p_value", "photons", "precision"}
 
 @dataclass(frozen=True)
 class Blinks:
-    """Mean positions (blink, 2), mean frames and channels."""
+    """Mean positions (blink, 2), mean frames, channels, and frames from first to last."""
 
     xy: np.ndarray
     frames: np.ndarray
     channels: np.ndarray
+    spans: np.ndarray
 
     def __len__(self) -> int:
         return len(self.frames)
 
-    def take(self, rows: np.ndarray) -> "Blinks":
-        return Blinks(self.xy[rows], self.frames[rows], self.channels[rows])
+    def take(self, rows: np.ndarray | slice) -> "Blinks":
+        return Blinks(self.xy[rows], self.frames[rows], self.channels[rows], self.spans[rows])
+
+
+def tile_lots(xy: np.ndarray, tile_nm: float) -> np.ndarray:
+    """For each point a number below 65,536 that is its square tile's, and as good as random."""
+    column, row = np.floor(np.clip(xy.T / tile_nm, -1e9, 1e9)).astype(np.int64)
+    return np.asarray(((column * 40_503 + row * 2_654_435_761) * 2_246_822_519 >> 20) & 0xFFFF)
 
 
 def without_frames(field: Field) -> str:
@@ -48,13 +56,40 @@ def link_rows(field: Field, radius_nm: float, frames_apart: int, rows: np.ndarra
 
 def mean_blinks(field: Field, tracks: np.ndarray, rows: np.ndarray) -> Blinks:
     """One point for each track among the rows in a mask, in frame order."""
-    tracks = tracks[rows]
-    counts = np.bincount(tracks)
-    x, y, frames, channels = (
-        np.bincount(tracks, values[rows])[counts > 0] / counts[counts > 0]
-        for values in (*(field.table[name].to_numpy() for name in ("x", "y", "frame")), field.channels)
-    )
-    return Blinks(np.column_stack([x, y]), frames, channels.astype(np.int32)).take(np.argsort(frames, kind="stable"))
+    x, y, frames = (field.table[name].to_numpy() for name in ("x", "y", "frame"))
+    sums = np.zeros((tracks.max() + 1, 5))
+    first, last = np.full(len(sums), np.inf), np.full(len(sums), -np.inf)
+    columns = (values.astype(np.float64, copy=False) for values in (x, y, frames))
+    _sum_tracks(tracks, rows, *columns, field.channels.astype(np.int32, copy=False), sums, first, last)
+    kept = np.flatnonzero(sums[:, 4])
+    kept = kept[np.argsort(sums[kept, 2] / sums[kept, 4], kind="stable")]
+    counts = sums[kept, 4]
+    xy, channels = sums[kept, :2] / counts[:, None], sums[kept, 3].astype(np.int32)
+    return Blinks(xy, sums[kept, 2] / counts, channels, (last[kept] - first[kept]).astype(np.float32))
+
+
+@numba.njit(cache=True, nogil=True)
+def _sum_tracks(
+    tracks: np.ndarray,
+    rows: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    frames: np.ndarray,
+    channels: np.ndarray,
+    sums: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray,
+) -> None:
+    """`sums` takes each track's sums of x, y and frame, its channel, and its number of rows."""
+    for i in range(len(tracks)):
+        if rows[i]:
+            k = tracks[i]
+            sums[k, 0] += x[i]
+            sums[k, 1] += y[i]
+            sums[k, 2] += frames[i]
+            sums[k, 3] = channels[i]
+            sums[k, 4] += 1
+            first[k], last[k] = min(first[k], frames[i]), max(last[k], frames[i])
 
 
 def group_blinks(field: Field, radius_nm: float = 60.0, frames_apart: int = 2, keep: np.ndarray | None = None) -> Field:

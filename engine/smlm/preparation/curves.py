@@ -1,31 +1,49 @@
-"""Drift curves as straight lines between evenly spaced knots, fitted as smoothly as the evidence suggests."""
+"""Drift curves as straight lines between knots, fitted as smoothly as the evidence suggests."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
 
+from engine.smlm.preparation.jumps import Jump
+
+_JUMP_ERROR_NM = 30.0  # how far off a jump may be as first measured
+
 
 @dataclass(frozen=True)
 class Knots:
-    first_frame: float
-    last_frame: float
-    count: int
+    """`even` frames are evenly spaced; `frames` adds the two on either side of each of `jump_frames`."""
+
+    even: np.ndarray
+    frames: np.ndarray
+    jump_frames: np.ndarray
 
     @classmethod
-    def over(cls, first_frame: float, last_frame: float, most: int) -> "Knots":
-        return cls(first_frame, last_frame, int(max(2, min(most, last_frame - first_frame + 1))))
+    def over(cls, first_frame: float, last_frame: float, most: int, jumps: Sequence[Jump] = ()) -> "Knots":
+        even = np.linspace(first_frame, last_frame, int(max(2, min(most, last_frame - first_frame + 1))))
+        at = np.array([jump.frame for jump in jumps], float)
+        clear = np.all(np.abs(even[:, None] - (at - 0.5)) > 0.5, axis=1)
+        return cls(even, np.unique(np.r_[even[clear], at - 1, at]), at)
 
     @property
-    def frames(self) -> np.ndarray:
-        return np.linspace(self.first_frame, self.last_frame, self.count)
+    def count(self) -> int:
+        return len(self.frames)
 
     def locate(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The knot before each frame, and the share of the way to the next."""
-        position = (frames - self.first_frame) * ((self.count - 1) / (self.last_frame - self.first_frame))
+        if len(self.jump_frames):
+            position = np.interp(frames, self.frames, np.arange(self.count))
+        else:  # even spacing needs no search
+            position = (frames - self.frames[0]) * ((self.count - 1) / (self.frames[-1] - self.frames[0]))
         before = np.clip(position.astype(np.int32), 0, self.count - 2)
         return before, position - before
+
+    def steps(self, curve: np.ndarray) -> np.ndarray:
+        """The curve's step (jump, 2) at each jump."""
+        after = np.searchsorted(self.frames, self.jump_frames)
+        return np.asarray(curve[after] - curve[after - 1])
 
     def basis(self, frames: np.ndarray) -> sparse.csr_array:
         """The matrix that takes a curve's values at the knots to its values at `frames`."""
@@ -46,7 +64,22 @@ class Evidence:
         return Evidence(self.stiffness + other.stiffness, self.pull + other.pull)
 
 
-def fit_curve(evidence: Evidence, orders: Sequence[int] = (1, 2, 3)) -> np.ndarray:
+def fit_curve(evidence: Evidence, knots: Knots, orders: Sequence[int] = (1, 2, 3)) -> np.ndarray:
+    """The most probable curve: smooth over the even knots, with a step at each jump for what is left of it."""
+    if not len(knots.jump_frames):
+        return _smooth_curve(evidence, orders)
+    steps = (knots.frames[:, None] >= knots.jump_frames).astype(float)
+    coupling = evidence.stiffness @ steps
+    solver = np.linalg.solve(steps.T @ coupling + np.eye(steps.shape[1]) / _JUMP_ERROR_NM**2, steps.T)
+    # What the steps can explain is taken out of the evidence for the smooth part.
+    left = np.eye(knots.count) - coupling @ solver
+    even = Knots(knots.even, knots.even, np.empty(0)).basis(knots.frames).toarray()
+    rest = Evidence(even.T @ left @ evidence.stiffness @ even, even.T @ left @ evidence.pull)
+    smooth = even @ _smooth_curve(rest, orders)
+    return np.asarray(smooth + steps @ solver @ (evidence.pull - evidence.stiffness @ smooth))
+
+
+def _smooth_curve(evidence: Evidence, orders: Sequence[int]) -> np.ndarray:
     """The most probable curve, if its position (order 1), speed (2) or acceleration (3) wanders at random.
 
     The order and the size of the random steps are those that make the data likeliest, so nothing is tuned. Where
@@ -69,6 +102,7 @@ def fit_curve(evidence: Evidence, orders: Sequence[int] = (1, 2, 3)) -> np.ndarr
     return curve
 
 
+@lru_cache(maxsize=6)
 def _curves_from_steps(count: int, order: int) -> np.ndarray:
     """Columns are the centred curves made by one random step each, and by a speed or acceleration at the start."""
     curves = np.tril(np.ones((count, count)))

@@ -1,5 +1,6 @@
 """Estimating drift from beads or molecules, deciding whether to believe it, and subtracting it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,15 +10,20 @@ from threadpoolctl import threadpool_limits
 from engine import limits
 from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
-from engine.smlm.preparation.beads import Bead, BeadFit, find_beads, fit_beads
-from engine.smlm.preparation.blinks import link_rows, mean_blinks, without_frames
+from engine.smlm.preparation.bead_jumps import WINDOW_FRAMES, find_bead_jumps
+from engine.smlm.preparation.beads import Bead, BeadFit, find_beads, fit_beads, steady_pieces
+from engine.smlm.preparation.blinks import Blinks, link_rows, mean_blinks, without_frames
 from engine.smlm.preparation.curves import Knots, usual_size
+from engine.smlm.preparation.drift_messages import describe_dark, describe_jumps, describe_search
+from engine.smlm.preparation.jumps import SHORTEST_JUMP_NM, Jump, jump_shifts
 from engine.smlm.preparation.molecule_drift import FEWEST_REPEATS, MoleculeFit, fit_molecules
+from engine.smlm.preparation.molecule_jumps import JumpSearch, find_molecule_jumps, without_jumps
 from engine.smlm.preparation.settings import PrepareSettings
 
 _NEGLIGIBLE_NM = 3.0
 _LARGE_NM = 40.0  # drift beyond this blurs any dSTORM image
 _CLEAR_SHARPENING = 5.0
+_LONGEST_DARK = 0.01  # of the recording, for which beads may all be dark without the molecules being asked
 _ENOUGH_BEADS = 3  # to outvote one that is loose
 
 
@@ -32,6 +38,8 @@ class Drift:
     source : {"beads", "molecules", ""}
     beads : list of Bead
         Every bead found, whether or not it was used.
+    jumps : tuple of Jump
+        The stage jumps that are part of the curve.
     """
 
     frames: np.ndarray
@@ -39,6 +47,7 @@ class Drift:
     source: str
     message: str
     beads: list[Bead] = field(default_factory=list)
+    jumps: tuple[Jump, ...] = ()
 
     def at(self, frames: np.ndarray, axis: int) -> np.ndarray:
         return np.interp(frames, self.frames, self.shifts_nm[:, axis])
@@ -51,6 +60,16 @@ class Drift:
         return pd.DataFrame({"frame": frames, "dx_nm": self.at(frames, 0), "dy_nm": self.at(frames, 1)})
 
 
+@dataclass(frozen=True)
+class _Verdict:
+    """Whether slow drift is `clear`, on what grounds or why not, and the fit unless it is worthless."""
+
+    source: str
+    fit: BeadFit | MoleculeFit | None
+    clear: bool
+    grounds: str
+
+
 def estimate_drift(field: Field, method: str = PrepareSettings.drift, *, progress: Progress = silent) -> Drift:
     """Estimate the sample's drift in x and y; `method` is as in `PrepareSettings.drift`."""
     reason = without_frames(field)
@@ -60,25 +79,32 @@ def estimate_drift(field: Field, method: str = PrepareSettings.drift, *, progres
     if reason:
         return Drift(np.empty(0), np.empty((0, 2)), "", f"Positions are unchanged: {reason}.")
     progress(0.0, "Looking for beads")
-    tracks = link_rows(field, PrepareSettings.group_nm, PrepareSettings.group_frames)
-    beads = find_beads(field, tracks)
+    tracks = _tracks(field)
+    steady, beads, bead_jumps = _follow_beads(field, tracks)
     still = Drift(np.array([first, last], float), np.zeros((2, 2)), "", "Drift correction is off.", beads)
     if method == "off":
         return still
-    by_beads = fit_beads(field, beads, first, last) if beads and method != "molecules" else None
-    by_molecules = None
-    if method == "molecules" or (method == "auto" and not _beads_suffice(field, by_beads)):
+    by_beads = fit_beads(steady, beads, first, last, bead_jumps) if beads and method != "molecules" else None
+    del steady
+    dark = _dark_frames(field, by_beads) if by_beads else []
+    by_molecules, search = None, JumpSearch(bead_jumps)
+    if method == "molecules" or (method == "auto" and (not by_beads or by_beads.count < _ENOUGH_BEADS or dark)):
         progress(0.3, "Following the molecules")
         molecules = np.ones(len(field), bool)
         for bead in beads:
             molecules[bead.rows] = False
+        blinks = mean_blinks(field, tracks, molecules)
         with threadpool_limits(1, "blas"):  # the two halves have a core each, and their matrices are small
-            by_molecules = fit_molecules(mean_blinks(field, tracks, molecules), first, last)
-    if by_beads and not _overruled(by_beads, by_molecules):
-        return _judge_beads(by_beads, still)
+            search = find_molecule_jumps(blinks, bead_jumps if by_beads else ())
+            search, by_molecules = _fit_around_jumps(blinks, search, first, last)
+    # Molecules that find a jump, or undo one, show that the beads were dark or loose.
+    if by_beads and search.jumps == bead_jumps and not _overruled(by_beads, by_molecules):
+        return _conclude(still, _judge_beads(by_beads), bead_jumps, describe_dark(dark))
     if method == "beads":
-        return _unchanged(still, "no bead was found")
-    return _judge_molecules(by_molecules, still, cautious=method == "auto")
+        return replace(still, message="Positions are unchanged: no bead was found.")
+    # A table with a jump in it was not corrected before.
+    verdict = _judge_molecules(by_molecules, cautious=method == "auto" and not search.jumps)
+    return _conclude(still, verdict, search.jumps, describe_search(search))
 
 
 def subtract_drift(field: Field, drift: Drift) -> Field:
@@ -89,14 +115,56 @@ def subtract_drift(field: Field, drift: Drift) -> Field:
     return field.with_columns(**moved)
 
 
-def _beads_suffice(field: Field, fit: BeadFit | None) -> bool:
-    """Whether there are several beads, and one of them shines at nearly every moment."""
-    if fit is None or fit.count < _ENOUGH_BEADS:
-        return False
+def _tracks(field: Field) -> np.ndarray:
+    return link_rows(field, PrepareSettings.group_nm, PrepareSettings.group_frames)
+
+
+def _follow_beads(field: Field, tracks: np.ndarray) -> tuple[Field, list[Bead], tuple[Jump, ...]]:
+    """The field without the jumps that beads live through, its beads, and those jumps."""
+    rows, pieces = steady_pieces(field, tracks)
+    jumps, frames = find_bead_jumps(field, rows, pieces), field.table["frame"].to_numpy()
+    while jumps:
+        x, y = (field.xy - jump_shifts(jumps, frames)).T
+        steady = field.with_columns(x=x, y=y)
+        beads = find_beads(steady, steady_pieces(steady, _tracks(steady))[0])
+        seen = [jump for jump in jumps if any(_lives_through(frames[bead.rows], jump) for bead in beads)]
+        if seen == jumps:
+            return steady, beads, tuple(jumps)
+        jumps = seen
+    return field, find_beads(field, rows), ()
+
+
+def _lives_through(frames: np.ndarray, jump: Jump) -> bool:
+    edges = np.searchsorted(frames, [jump.earliest - WINDOW_FRAMES, jump.frame, jump.latest + WINDOW_FRAMES])
+    return bool(np.diff(edges).all())
+
+
+def _fit_around_jumps(
+    blinks: Blinks, search: JumpSearch, first: int, last: int
+) -> tuple[JumpSearch, MoleculeFit | None]:
+    """Fit the slow drift. A jump that it mostly explains was only quick drift, and is given up."""
+    while True:
+        fit = fit_molecules(without_jumps(blinks, search.jumps), first, last, search.jumps)
+        if fit is None or fit.repeats < FEWEST_REPEATS or fit.error_nm > _LARGE_NM:
+            return search, fit
+        refined = zip(search.jumps, _refined(search.jumps, fit), strict=True)
+        kept = tuple(jump for jump, better in refined if better.length_nm >= SHORTEST_JUMP_NM)
+        if kept == search.jumps:
+            return search, fit
+        search = replace(search, jumps=kept)
+
+
+def _refined(jumps: Sequence[Jump], fit: BeadFit | MoleculeFit) -> tuple[Jump, ...]:
+    return tuple(jump.plus(step) for jump, step in zip(jumps, fit.knots.steps(fit.curve), strict=True))
+
+
+def _dark_frames(field: Field, fit: BeadFit) -> list[tuple[int, int]]:
+    """The first and last frame of each stretch in which there are rows but none of a bead."""
     frames = field.table["frame"].to_numpy()
-    span = fit.knots.first_frame, fit.knots.last_frame
-    seen, _ = np.histogram(frames[np.concatenate([bead.rows for bead in fit.beads])], 20, span)
-    return bool(seen.all())
+    first, last = int(fit.knots.frames[0]), int(fit.knots.frames[-1])
+    lit = np.r_[first - 1, np.unique(frames[np.concatenate([bead.rows for bead in fit.beads])]), last + 1].astype(int)
+    gaps = np.flatnonzero(np.diff(lit) > max(WINDOW_FRAMES, _LONGEST_DARK * (last - first)))
+    return [(lit[k] + 1, lit[k + 1] - 1) for k in gaps if np.any((lit[k] < frames) & (frames < lit[k + 1]))]
 
 
 def _overruled(beads: BeadFit, molecules: MoleculeFit | None) -> bool:
@@ -108,41 +176,51 @@ def _overruled(beads: BeadFit, molecules: MoleculeFit | None) -> bool:
     return disagreement_nm > max(3 * molecules.error_nm, 2 * _NEGLIGIBLE_NM) and molecules.error_nm < _LARGE_NM / 4
 
 
-def _judge_beads(fit: BeadFit, still: Drift) -> Drift:
+def _judge_beads(fit: BeadFit) -> _Verdict:
     count = f"{fit.count} bead{'s' * (fit.count > 1)}"
     if fit.size_nm < _NEGLIGIBLE_NM:
-        return _unchanged(still, f"there is no drift, by {count}")
+        return _Verdict("beads", fit, False, f"there is no drift, by {count}")
     if fit.size_nm < 2 * fit.error_nm:
-        return _unchanged(still, f"the {count} do not move together")
+        return _Verdict("beads", fit, False, f"the {count} do not move together")
     agreement = f", which stay within {fit.error_nm:.1f} nm of the curve" if fit.count > 1 else ""
-    return _corrected(still, fit.knots, fit.curve, "beads", f"{count}{agreement}")
+    return _Verdict("beads", fit, True, f"{count}{agreement}")
 
 
-def _judge_molecules(fit: MoleculeFit | None, still: Drift, *, cautious: bool) -> Drift:
+def _judge_molecules(fit: MoleculeFit | None, *, cautious: bool) -> _Verdict:
     if fit is None or fit.repeats < FEWEST_REPEATS:
-        return _unchanged(still, "too few molecules are seen more than once to estimate drift")
-    if max(fit.size_nm, fit.error_nm) < _NEGLIGIBLE_NM:
-        return _unchanged(still, "no drift was found")
+        return _Verdict("molecules", None, False, "too few molecules are seen more than once to estimate drift")
     if fit.error_nm > _LARGE_NM:
-        return _unchanged(still, "the two halves of the field disagree about the drift, so it cannot be estimated")
-    if fit.sharpening < _CLEAR_SHARPENING or fit.size_nm < 3 * fit.error_nm:
-        return _unchanged(still, "the molecules show no drift that stands clear of their scatter")
+        reason = "the two halves of the field disagree about the drift, so it cannot be estimated"
+        return _Verdict("molecules", None, False, reason)
+    if max(fit.size_nm, fit.error_nm) < _NEGLIGIBLE_NM:
+        reason = "no drift was found"
+    elif fit.sharpening < _CLEAR_SHARPENING:
+        reason = "the molecules show no drift that stands clear of their scatter"
     # Tables that were corrected before keep a small residue, which is not worth the error of a second estimate.
-    if cautious and fit.size_nm < min(_LARGE_NM, 8 * fit.error_nm):
-        return _unchanged(
-            still,
+    elif cautious and fit.size_nm < min(_LARGE_NM, 8 * fit.error_nm):
+        reason = (
             f"any drift is slight (under {fit.size_nm:.0f} nm for nine rows in ten) and uncertain, as in a table that "
-            "was corrected before; choose drift from molecules to subtract it anyway",
+            "was corrected before; choose drift from molecules to subtract it anyway"
         )
-    evidence = f"the molecules; each half of the field alone stays within {fit.error_nm:.1f} nm of the curve"
-    return _corrected(still, fit.knots, fit.curve, "molecules", evidence)
+    else:
+        grounds = f"the molecules; each half of the field alone stays within {fit.error_nm:.1f} nm of the curve"
+        return _Verdict("molecules", fit, True, grounds)
+    return _Verdict("molecules", fit, False, reason)
 
 
-def _unchanged(still: Drift, reason: str) -> Drift:
-    return replace(still, message=f"Positions are unchanged: {reason}.")
-
-
-def _corrected(still: Drift, knots: Knots, curve: np.ndarray, source: str, evidence: str) -> Drift:
-    shifts = curve - curve[0]
-    message = f"Drift of up to {np.hypot(*shifts.T).max():,.0f} nm was subtracted, estimated from {evidence}."
-    return Drift(knots.frames, shifts, source, message, still.beads)
+def _conclude(still: Drift, verdict: _Verdict, jumps: Sequence[Jump], blind_spots: list[str]) -> Drift:
+    """Put jumps and slow drift together. Jumps stand on their own evidence, whatever becomes of the slow drift."""
+    fit = verdict.fit
+    kept = _refined(jumps, fit) if fit else tuple(jumps)
+    if fit and verdict.clear:
+        frames, shifts = fit.knots.frames, fit.curve - fit.curve[0] + jump_shifts(jumps, fit.knots.frames)
+        slow_nm = np.hypot(*(shifts - jump_shifts(kept, frames)).T).max()
+        slow = f"{'Slow drift' if kept else 'Drift'} of up to {slow_nm:,.0f} nm was subtracted"
+        slow = f"{slow}, estimated from {verdict.grounds}."
+    elif kept:
+        frames = Knots.over(still.frames[0], still.frames[-1], 2, kept).frames
+        shifts, slow = jump_shifts(kept, frames), f"No slow drift was subtracted: {verdict.grounds}."
+    else:
+        return replace(still, message=" ".join([f"Positions are unchanged: {verdict.grounds}.", *blind_spots]))
+    message = " ".join([*describe_jumps(kept, verdict.source), slow, *blind_spots])
+    return Drift(frames, shifts, verdict.source, message, still.beads, kept)

@@ -4,15 +4,17 @@ Two halves of the field, which share no molecule, each refine a rough curve on t
 agree, and whether each sharpens the other half, says whether the estimate can be trusted.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numba
 import numpy as np
 
 from engine.running.parallel import over_cores
-from engine.smlm.preparation.blinks import Blinks
+from engine.smlm.preparation.blinks import Blinks, tile_lots
 from engine.smlm.preparation.chains import GrowingGrid
 from engine.smlm.preparation.curves import Evidence, Knots, fit_curve, usual_size
+from engine.smlm.preparation.jumps import Jump
 from engine.smlm.preparation.rough_drift import follow_drift
 
 _FEWEST_BLINKS = 100  # in each half
@@ -21,6 +23,7 @@ _MOST_PAIRS = 4_000_000
 _MOST_STAGES = 6
 _LEAST_SHARE = 0.02
 FEWEST_REPEATS = 5.0
+CLEAR_OF_ERROR = 3.0  # a drift of fewer times the error is not tried for its sharpening
 _WIDTHS_NM = 48.0 / 2 ** (np.arange(16) / 3)  # of the Gaussian that weighs a pair by its distance
 _REACH_IN_WIDTHS = 3.5
 
@@ -35,7 +38,7 @@ class MoleculeFit:
         The drift, and half the difference between the halves' curves, that nine blinks in ten stay under.
     repeats, sharpening : float
         In standard deviations of chance: how many blinks have a close partner, and how much each half's curve
-        draws the other half's blinks together.
+        draws the other half's blinks together (0 for a drift that is not clear of the error).
     """
 
     knots: Knots
@@ -54,36 +57,31 @@ class _HalfFit:
     repeats: float
 
 
-def fit_molecules(blinks: Blinks, first_frame: int, last_frame: int) -> MoleculeFit | None:
-    """Fit a curve to blinks in frame order; None if there are too few."""
+def fit_molecules(blinks: Blinks, first_frame: int, last_frame: int, jumps: Sequence[Jump] = ()) -> MoleculeFit | None:
+    """Fit a curve to blinks in frame order, from which `jumps` were subtracted; None if there are too few."""
     halves = _halves(blinks)
     if min(map(len, halves)) < _FEWEST_BLINKS:
         return None
-    knots = Knots.over(first_frame, last_frame, int(np.clip(sum(map(len, halves)) // 50, 16, 200)))
+    knots = Knots.over(first_frame, last_frame, int(np.clip(sum(map(len, halves)) // 50, 16, 200)), jumps)
     # A random order makes the pairs that a crowded cell keeps a fair sample in time.
     shuffled = [half.take(np.random.default_rng(0).permutation(len(half))) for half in halves]
     rough = follow_drift(halves, knots.frames)
     one, other = over_cores(lambda k, _: _refine(shuffled[k], knots, rough), 2, chunk=1)
     width_nm = max(one.width_nm, other.width_nm)
-    curve = _step_towards(fit_curve(one.evidence + other.evidence), (one.curve + other.curve) / 2, width_nm)
-    swapped = (other.curve, one.curve)
-    gains = np.concatenate(over_cores(lambda k, _: _gains(shuffled[k], knots, swapped[k], width_nm), 2, chunk=1))
+    curve = _step_towards(fit_curve(one.evidence + other.evidence, knots), (one.curve + other.curve) / 2, width_nm)
     basis, channels = knots.basis(halves[0].frames), halves[0].channels
-    return MoleculeFit(
-        knots,
-        curve,
-        size_nm=usual_size(basis @ curve, channels),
-        error_nm=usual_size(basis @ (one.curve - other.curve), channels) / 2,
-        repeats=min(one.repeats, other.repeats),
-        sharpening=float(gains.sum() / np.sqrt(2 * (gains**2).sum() + 1e-12)),
-    )
+    size_nm, error_nm = usual_size(basis @ curve, channels), usual_size(basis @ (one.curve - other.curve), channels) / 2
+    sharpening, swapped = 0.0, (other.curve, one.curve)
+    if size_nm >= CLEAR_OF_ERROR * error_nm:
+        gains = np.concatenate(over_cores(lambda k, _: _gains(shuffled[k], knots, swapped[k], width_nm), 2, chunk=1))
+        sharpening = float(gains.sum() / np.sqrt(2 * (gains**2).sum() + 1e-12))
+    return MoleculeFit(knots, curve, size_nm, error_nm, min(one.repeats, other.repeats), sharpening)
 
 
 def _halves(blinks: Blinks) -> list[Blinks]:
     """Deal square tiles to two halves. A large field gives only some of its tiles, so molecules stay whole."""
     for tile_nm in (4000, 2000, 1000, 500, 250):
-        column, row = (np.floor(np.clip(axis / tile_nm, -1e9, 1e9)).astype(np.int64) for axis in blinks.xy.T)
-        tiles = ((column * 40_503 + row * 2_654_435_761) * 2_246_822_519 >> 20) & 0xFFFF
+        tiles = tile_lots(blinks.xy, tile_nm)
         counts = np.bincount(tiles, minlength=1)
         if counts.max() < min(len(blinks), 2 * _MOST_BLINKS) / 16:
             break
@@ -115,7 +113,7 @@ def _refine(blinks: Blinks, knots: Knots, curve: np.ndarray) -> _HalfFit:
             xy = blinks.xy - basis @ curve
             damping = _damping(pairs, *_closeness(xy, pairs, width_nm))
             evidence, repeats = _evidence(xy, blinks.frames, pairs, width_nm, damping, knots, curve)
-            curve = _step_towards(fit_curve(evidence, orders=(2,)), curve, width_nm / 2)
+            curve = _step_towards(fit_curve(evidence, knots, orders=(2,)), curve, width_nm / 2)
         best_nm = _best_width(blinks.xy - basis @ curve, pairs, damping, width_nm)
         settled = usual_size(basis @ (curve - began), blinks.channels) < 0.07 * width_nm and best_nm > 0.7 * width_nm
         if stage and (settled or repeats < FEWEST_REPEATS):
@@ -148,13 +146,12 @@ def _evidence(
     forces, held, between = np.zeros_like(xy), np.zeros((2, len(xy))), np.zeros((2, knots.count, knots.count))
     chance = _pull(xy, pairs, width_nm, damping, *knots.locate(frames), forces, held, between)
     springs, resisting = ((basis.T * held[k]) @ basis - between[k] - between[k].T for k in range(2))
-    strengths, modes = np.linalg.eigh(springs)
-    known = strengths > max(1e-9 * strengths[-1], 1e-9)
-    roots, modes = np.sqrt(strengths[known]), modes[:, known]
-    shares, turn = np.linalg.eigh((modes / roots).T @ resisting @ (modes / roots))
-    shares = np.clip(shares, _LEAST_SHARE, 1)
-    felt = (modes * roots) @ turn * shares
-    pulled = ((modes / roots) @ turn).T @ (basis.T @ forces)
+    # The trace of stiffness that is added stands in for modes that no spring holds.
+    root = np.linalg.cholesky(springs + 1e-9 * max(springs.max(), 1) * np.eye(knots.count))
+    inverse = np.linalg.inv(root)
+    shares, modes = np.linalg.eigh(inverse @ resisting @ inverse.T)
+    felt = root @ modes * np.clip(shares, _LEAST_SHARE, 1)
+    pulled = modes.T @ (inverse @ (basis.T @ forces))
     noise = (forces**2).sum() / (2 * held[0].sum() + 1e-12) + 1e-4
     evidence = Evidence(felt @ felt.T / noise, felt @ (felt.T @ curve + pulled) / noise)
     return evidence, float(held[1].sum() / 2 / np.sqrt(chance + 1e-12))
@@ -226,13 +223,15 @@ def _pull(
         forces[i, 1] += weight * dy
         forces[j, 0] -= weight * dx
         forces[j, 1] -= weight * dy
+        both = weight, weight * (1 - exponent)
+        row, column, late_i, late_j = before[i], before[j], share[i], share[j]
         for kind in range(2):
-            weight *= 1 - kind * exponent
-            held[kind, i] += weight
-            held[kind, j] += weight
-            between[kind, before[i], before[j]] += weight * (1 - share[i]) * (1 - share[j])
-            between[kind, before[i], before[j] + 1] += weight * (1 - share[i]) * share[j]
-            between[kind, before[i] + 1, before[j]] += weight * share[i] * (1 - share[j])
-            between[kind, before[i] + 1, before[j] + 1] += weight * share[i] * share[j]
-        chance += weight * weight
+            held[kind, i] += both[kind]
+            held[kind, j] += both[kind]
+            early, late = both[kind] * (1 - late_i), both[kind] * late_i
+            between[kind, row, column] += early * (1 - late_j)
+            between[kind, row, column + 1] += early * late_j
+            between[kind, row + 1, column] += late * (1 - late_j)
+            between[kind, row + 1, column + 1] += late * late_j
+        chance += both[1] ** 2
     return chance

@@ -81,7 +81,7 @@ def prepare(
     progress(0.6, "Correcting and filtering")
     run = _Run(subtract_drift(field, drift))
     del field
-    run.report("Drift", drift.message)
+    run.report("Drift", drift.message + ("" if settings.remove_beads else _beads_left_in(run.field, drift)))
     if settings.align_channels:
         run.field, message = align_channels(run.field, drift.beads)
         run.report("Channel alignment", message)
@@ -137,6 +137,14 @@ def prepare_file(
         write_thunderstorm(prepared.field, thunderstorm_path)
     notes = [*prepared.field.notes, *[PROJECTION_NOTE] * has_depth(prepared.field)]
     return {"steps": [asdict(step) for step in prepared.steps], "notes": notes}
+
+
+def _beads_left_in(field: Field, drift: Drift) -> str:
+    if not drift.beads:
+        return ""
+    count, rows = count_beads(field, drift.beads), sum(len(bead.rows) for bead in drift.beads)
+    beads = "1 bead" if count == 1 else f"{count} beads"
+    return f" Bead removal is off, so the {rows:,} rows of {beads} are treated as molecules."
 
 
 def _keep_frame_windows(run: _Run, settings: PrepareSettings) -> None:

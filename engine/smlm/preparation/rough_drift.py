@@ -1,21 +1,21 @@
 """A rough drift curve, however far the sample went: each stretch of frames is shifted onto those before it."""
 
 from collections.abc import Sequence
-from functools import cache
 from itertools import pairwise
 
 import numba
 import numpy as np
-from scipy import ndimage
 
 from engine.smlm.preparation.blinks import Blinks
 from engine.smlm.preparation.chains import GrowingGrid
+from engine.smlm.preparation.jumps import SHORTEST_JUMP_NM
+from engine.smlm.preparation.offsets import excess_over_chance, peak_centre
 
 _BIN_NM = 20.0
-_PEAK_BINS, _SURROUND_BINS = 1.2, 4.0
-_STEP_REACH_NM, _JUMP_REACH_NM = 300.0, 2000.0
+_STEP_REACH_NM = 300.0
 # In standard deviations of chance, which each half must reach: a few busy spots can fake a peak in one.
-_CLEAR_STEP, _CLEAR_JUMP = 3.0, 6.0
+_CLEAR_STEP = 3.0
+_NM_PER_DEVIATION = 100.0  # a longer step must be clearer: most chance peaks are far, and jumps were taken out
 _MOST_PAIRS = 500_000
 
 
@@ -34,16 +34,12 @@ class _Half:
     def subtract(self, shift: np.ndarray) -> None:
         self.xy[self.start : self.stop] -= shift
 
-    def offset_excess(self, reach_nm: float) -> np.ndarray:
+    def offset_excess(self) -> np.ndarray:
         """A map of how far the offsets from earlier blinks to this stretch's outnumber chance."""
-        pairs, _ = self.grid.pairs(self.start, self.stop, reach_nm, per_cell=48, most=_MOST_PAIRS)
-        inside, coverage = _disc(round(reach_nm / _BIN_NM))
-        counts = np.zeros(inside.shape)
+        pairs, _ = self.grid.pairs(self.start, self.stop, _STEP_REACH_NM, per_cell=48, most=_MOST_PAIRS)
+        counts = np.zeros((2 * round(_STEP_REACH_NM / _BIN_NM) + 1,) * 2)
         _count_offsets(self.xy, pairs, counts)
-        peak, surround = _blurred(counts * inside) / coverage
-        # On the scale of square roots, chance counts scatter alike at every density.
-        bins = 4 * np.pi * _PEAK_BINS**2
-        return 2 * (np.sqrt(bins * peak + 3 / 8) - np.sqrt(bins * surround + 3 / 8)) * inside
+        return excess_over_chance(counts)
 
 
 def follow_drift(halves: Sequence[Blinks], at_frames: np.ndarray) -> np.ndarray:
@@ -54,18 +50,14 @@ def follow_drift(halves: Sequence[Blinks], at_frames: np.ndarray) -> np.ndarray:
     stretches = int(np.clip(np.sqrt(len(frames)) / 3, 4, 128))
     edges = np.unique(np.r_[np.interp(np.arange(stretches) / stretches, progress, frames), np.inf])
     moving = [_Half(half) for half in halves]
-    shift, was_clear, times, shifts = np.zeros(2), False, [], []
+    shift, times, shifts = np.zeros(2), [], []
     for first, end in pairwise(edges):
         if not len(these := frames[np.searchsorted(frames, first) : np.searchsorted(frames, end)]):
             continue
         for half in moving:
             half.next_stretch(end)
             half.subtract(shift)
-        step = _common_peak(moving, _STEP_REACH_NM, _CLEAR_STEP)
-        if step is None and was_clear:  # the stage may have been knocked
-            step = _common_peak(moving, _JUMP_REACH_NM, _CLEAR_JUMP)
-        was_clear = step is not None
-        if step is not None:
+        if (step := _common_peak(moving)) is not None:
             shift = shift + step
             for half in moving:
                 half.subtract(step)
@@ -74,26 +66,13 @@ def follow_drift(halves: Sequence[Blinks], at_frames: np.ndarray) -> np.ndarray:
     return np.column_stack([np.interp(at_frames, times, axis) for axis in np.transpose(shifts)])
 
 
-def _common_peak(halves: Sequence[_Half], reach_nm: float, clear: float) -> np.ndarray | None:
-    excess = np.min([half.offset_excess(reach_nm) for half in halves], axis=0)
+def _common_peak(halves: Sequence[_Half]) -> np.ndarray | None:
+    excess = np.min([half.offset_excess() for half in halves], axis=0)
     peak = np.array(np.unravel_index(np.argmax(excess), excess.shape))
-    if excess.max() < clear:
+    beyond_nm = max(0.0, np.hypot(*(peak - len(excess) // 2)) * _BIN_NM - SHORTEST_JUMP_NM)
+    if excess.max() < _CLEAR_STEP + beyond_nm / _NM_PER_DEVIATION:
         return None
-    top = np.argwhere(excess > 0.7 * excess.max())
-    top = top[np.hypot(*(top - peak).T) < _SURROUND_BINS]
-    centre = np.average(top, axis=0, weights=excess[*top.T] - 0.7 * excess.max())
-    return (centre - len(excess) // 2) * _BIN_NM
-
-
-def _blurred(image: np.ndarray) -> np.ndarray:
-    return np.array([ndimage.gaussian_filter(image, bins, mode="constant") for bins in (_PEAK_BINS, _SURROUND_BINS)])
-
-
-@cache
-def _disc(radius: int) -> tuple[np.ndarray, np.ndarray]:
-    """The bins within reach, and the share of each blur that falls on them."""
-    inside = np.hypot(*(np.indices((2 * radius + 1,) * 2) - radius)) < radius - 0.5
-    return inside, np.maximum(_blurred(inside * 1.0), 0.3)
+    return peak_centre(excess, peak) * _BIN_NM
 
 
 @numba.njit(cache=True, nogil=True)

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from engine.errors import InputError, require_positive
+from engine import limits
+from engine.errors import InputError
 
 Range = tuple[float | None, float | None]  # both ends are kept; None leaves an end open
 
+_GROUP_NM = (0.001, 100_000.0)  # from far below any precision to a whole field
 DRIFT_METHODS = ("auto", "beads", "molecules", "off")
 FILTERS = {
     "photons": "Photons",
@@ -52,7 +54,16 @@ class PrepareSettings:
     def __post_init__(self) -> None:
         if self.drift not in DRIFT_METHODS:
             raise InputError(f"drift must be one of {', '.join(DRIFT_METHODS)}, got {self.drift!r}.")
-        require_positive(group_nm=self.group_nm, group_frames=self.group_frames)
+        if not _GROUP_NM[0] <= self.group_nm <= _GROUP_NM[1]:
+            allowed = "from {:g} to {:,.0f} nm".format(*_GROUP_NM)
+            raise InputError(f"the grouping distance (group_nm) must be {allowed}, got {self.group_nm}.")
+        if not 1 <= self.group_frames <= limits.FRAMES.most or self.group_frames % 1:
+            allowed = f"a whole number from 1 to {limits.FRAMES.most:,}"
+            raise InputError(
+                f"the frames apart for grouping (group_frames) must be {allowed}, got {self.group_frames}."
+            )
+        if self.crop_nm and len(self.crop_nm) != 4:
+            raise InputError(f"crop_nm must be x_min, x_max, y_min and y_max, got {self.crop_nm}.")
         if unknown := self.filters.keys() - FILTERS.keys():
             raise InputError(f"there is no filter on {min(unknown)}; choose from {', '.join(FILTERS)}.")
         crop = {"x": self.crop_nm[:2], "y": self.crop_nm[2:]} if self.crop_nm else {}
@@ -65,7 +76,7 @@ class PrepareSettings:
         """The settings again after a trip through JSON, which turns ranges into lists."""
         given = {item.name: values[item.name] for item in fields(cls) if item.name in values}
         for name in given.keys() & {"filters", "frame_windows"}:
-            given[name] = {key: tuple(limits) for key, limits in given[name].items()}
+            given[name] = {key: tuple(ends) for key, ends in given[name].items()}
         return cls(**{**given, "crop_nm": tuple(given.get("crop_nm") or ()) or None})
 
 
