@@ -9,6 +9,7 @@ from types import ModuleType
 import streamlit as st
 
 from engine.paths import ASSETS
+from pages.widgets.address import REPLACE_HISTORY_ENTRY, keeping_the_address
 from pages.widgets.messages import showing_errors
 
 
@@ -46,6 +47,10 @@ PAGES = {
     "analyse": Entry("SMLM", "Analyse", "insights", "pages.smlm.analyse", "Compare clusters in membrane and interior"),
 }
 
+_STYLE = """<style>
+.stMainBlockContainer {padding: 4.2rem 2rem 3rem}
+[data-testid=stLayoutWrapper]:has(> .st-key-invisible) {display: none}
+</style>"""
 
 # Libraries with circular imports break when two visitors' threads load them at once.
 _loading = threading.Lock()
@@ -68,7 +73,7 @@ def page(address: str) -> st.Page:
     entry = PAGES[address]
 
     def show() -> None:
-        with showing_errors():
+        with showing_errors(), keeping_the_address(address):
             with st.spinner("Loading…"):
                 module = _load(entry)
             module.show()
@@ -78,9 +83,9 @@ def page(address: str) -> st.Page:
     )
 
 
-def link_to(address: str, label: str | None = None) -> None:
-    """A link to another page that keeps the session."""
-    st.page_link(page(address), label=label)
+def link_to(address: str, label: str | None = None, **wishes: str) -> None:
+    """A link to another page that keeps the session. `wishes` go into its address, such as the dataset to open."""
+    st.page_link(page(address), label=label, query_params=wishes or None)
 
 
 def show_current_page() -> None:
@@ -91,6 +96,8 @@ def show_current_page() -> None:
         sections.setdefault(entry.section, []).append(page(address))
     # Navigation on top leaves the sidebar to each page's settings.
     current = st.navigation(sections, position="top")
-    st.html("<style>.stMainBlockContainer {padding: 4.2rem 2rem 3rem}</style>")
+    st.html(_STYLE)
+    with st.container(key="invisible"):
+        st.html(REPLACE_HISTORY_ENTRY, unsafe_allow_javascript=True)
     current.run()
     _load_the_rest()
