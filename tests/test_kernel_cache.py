@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from numba.core import caching
 
+import engine  # noqa: F401 - it adjusts Numba
+
 KERNEL = "import numba\n\n@numba.njit(cache=True)\ndef answer():\n    return {}\n"
 
 
