@@ -22,6 +22,8 @@ CAP_BYTES, CAP_CPU_S = 1500 * 2**20, 60
 UNDER_A_CAP = f"""
 import resource, sys
 from engine.cli import main
+from engine.smlm.formats.stored import TEXT_BYTES
+object.__setattr__(TEXT_BYTES, "most", 2**28)  # spares unpacking gigabytes to reach it
 resource.setrlimit(resource.RLIMIT_DATA, ({CAP_BYTES}, {CAP_BYTES}))
 resource.setrlimit(resource.RLIMIT_CPU, ({CAP_CPU_S}, {CAP_CPU_S}))
 for path in sys.argv[1:]:

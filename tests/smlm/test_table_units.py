@@ -7,6 +7,7 @@ import pytest
 
 from engine.errors import MissingSettingError
 from engine.smlm import read_field
+from engine.smlm.formats import UNITS
 from engine.smlm.preparation.blinks import group_blinks
 
 NM_PER_UNIT = {"nm": 1, "um": 1e3, "px": 108, "angstrom": 0.1, "mm": 1e6, "m": 1e9}
@@ -84,6 +85,14 @@ def test_other_lengths_are_right_or_asked_about_whatever_the_positions_are_in(re
     assert f"No unit is stated for {quantity}" in field.notes[-1]
 
 
+def test_a_width_that_looks_like_pixels_of_unknown_size_is_asked_about(read):
+    table = blinks(sigma=1.25)
+    assert (
+        asked(read, table, unit="nm") == "sigma_unit" and asked(read, table, unit="nm", sigma_unit="px") == "pixel_nm"
+    )
+    assert read(table, unit="nm", sigma_unit="px", pixel_nm=100).table["sigma"][0] == 125
+
+
 def test_a_column_that_is_no_length_can_be_kept_as_it_is(read):
     table = blinks(uncertainty=5000)
     assert asked(read, table) == "unit" and asked(read, table, unit="nm") == "precision_unit"
@@ -114,3 +123,13 @@ def test_pyme_s_names(read):
     field = read(blinks(sig=130, error_x=8, error_y=10, nPhotons=900, A=300).rename(columns={"frame": "t"}))
     assert field.table[["sigma", "precision", "photons"]].iloc[0].tolist() == [130, 9, 900]
     assert len(group_blinks(field)) == 300
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_the_command_names_the_option_and_takes_every_unit(nanoloupe, tmp_path, unit):
+    (tmp_path / "a.csv").write_text("x,y,sigma\n1,2,1e5\n3,4,1e5\n")
+    words = ["info", tmp_path / "a.csv"]
+    assert "--unit (nm, um, px" in nanoloupe(*words).err
+    words += ["--unit", unit, "--pixel", "100"]
+    assert "--sigma-unit" in nanoloupe(*words).err
+    assert nanoloupe(*words, "--sigma-unit", unit).status == 0

@@ -54,6 +54,8 @@ def read_lengths(
         unit, asked, name = place.unit or layout.unit, getattr(options, f"{quantity}_unit"), place.names[0]
         if asked and place.unit not in (*UNITS, "nm^2"):
             unit, why = asked, ", as asked"
+            if unit == "px" and pixel is None:
+                raise MissingSettingError(f"{name} is in camera pixels, and the pixel size is not stated.", "pixel_nm")
         elif quantity in unstated and layout.unit != "nm":
             unit = _own_unit(quantity, name, unstated.pop(quantity), xy_unit, pixel, layout)
             why = ", which the values fit"
@@ -88,14 +90,14 @@ def _position_unit(
         return "nm", "The file states no unit, so {} were assumed: no other usual unit fits the field."
     width = max(units.span(x), units.span(y))
     raise MissingSettingError(
-        f"it states no unit, and its values (a field about {width:.3g} wide) do not settle which it is.", "unit", UNITS
+        f"it states no unit, and its positions, which span {width:.4g}, do not settle which it is.", "unit", UNITS
     )
 
 
 def _own_unit(quantity: str, name: str, values: np.ndarray, xy_unit: str, pixel: Pixel, layout: Layout) -> str:
     """The unit of z, sigma or precision, which is often not that of the positions."""
     fitting = units.fitting_units(quantity, values, xy_unit, pixel[0] if pixel else None, layout.z_units)
-    if len(fitting) == 1:
+    if len(fitting) == 1 and (pixel or fitting != ["px"]):
         return fitting[0]
     size = f"{'spanning' if quantity == 'z' else 'typically'} {units.typical(quantity, values):.3g}"
     raise MissingSettingError(
