@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from engine.afm.recorded import MEAN, Recorded, after, after_taking, resolved
 from engine.errors import InputError, require_positive
+from engine.history import History, Origin
+from engine.storing.fingerprint import fingerprint
 
 PER_FRAME = ("times_s", "particles", "movie_frames", "left_out")
 
@@ -35,6 +39,8 @@ class Stack:
         Why a frame stays out of maps and states; empty for one that is used.
     missing : ndarray of bool, shape (frame, y, x), optional
         Where nothing was measured, if anywhere. `heights` holds stand-ins there, and such a frame is left out.
+    recorded : History, or a function that gives it, optional
+        Read it as `history`, and set it with `with_history`.
     """
 
     heights: np.ndarray
@@ -47,6 +53,7 @@ class Stack:
     movie_frames: np.ndarray | None = None
     left_out: np.ndarray | None = None
     missing: np.ndarray | None = None
+    recorded: Recorded = None
 
     def __post_init__(self) -> None:
         heights = np.ascontiguousarray(self.heights, dtype=np.float32)
@@ -66,6 +73,16 @@ class Stack:
     def __len__(self) -> int:
         return len(self.heights)
 
+    @cached_property
+    def history(self) -> History:
+        """Where it came from. That of a stack which was built from arrays starts at their content."""
+        if history := resolved(self.recorded):
+            return history
+        return History.start(Origin(self.source or "stack", fingerprint(self.heights, self.pixel_nm)[:16]))
+
+    def with_history(self, history: History) -> "Stack":
+        return replace(self, recorded=history)
+
     @property
     def frame_table(self) -> dict[str, np.ndarray]:
         """The columns of `PER_FRAME` that are known."""
@@ -84,7 +101,8 @@ class Stack:
         """The frames chosen by indices, a mask or a slice."""
         columns: dict[str, Any] = {name: column[frames] for name, column in self.frame_table.items()}
         missing = self.missing[frames] if self.missing is not None and self.missing[frames].any() else None
-        return replace(self, heights=self.heights[frames], missing=missing, **columns)
+        recorded = after_taking(self.recorded, frames, len(self))
+        return replace(self, heights=self.heights[frames], missing=missing, recorded=recorded, **columns)
 
     def without_left_out(self) -> "Stack":
         """The frames that maps and states may use."""
@@ -101,4 +119,6 @@ class Stack:
 
     def mean(self) -> "Stack":
         """The mean of the usable frames, as a stack of one frame."""
-        return self.as_image(self.without_left_out().heights.mean(axis=0, dtype=np.float64))
+        used = self.without_left_out()
+        recorded = after(self.recorded, partial(History.then, step=MEAN, frames=len(used), of=len(self)))
+        return replace(self.as_image(used.heights.mean(axis=0, dtype=np.float64)), recorded=recorded)

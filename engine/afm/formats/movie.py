@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import cv2
@@ -9,8 +10,10 @@ import numpy as np
 
 from engine import limits
 from engine.afm.formats.gaps import MISSING_DATA, Mended, gap_notes, mend
+from engine.afm.recorded import Recorded, after_taking, resolved
 from engine.afm.stack import Stack
 from engine.errors import naming
+from engine.history import History
 
 LEFT_OUT_OF_MAPS = "left out of maps and states"
 _CHUNK_PIXELS = 2**22
@@ -30,6 +33,8 @@ class Movie:
         What is known without reading the frames; `read` adds what it finds missing.
     table : mapping of columns
         Those of a Stack's `particles`, `movie_frames` and `left_out` that are known.
+    recorded
+        As a Stack's.
     """
 
     shape: tuple[int, ...]
@@ -44,6 +49,7 @@ class Movie:
     reopen: Callable[[], "Movie"] | None = None
     notes: tuple[str, ...] = ()
     table: Mapping[str, np.ndarray] = field(default_factory=dict)
+    recorded: Recorded = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A job's process opens the files for itself.
@@ -56,7 +62,13 @@ class Movie:
             return stack
         table, heights = stack.frame_table, stack.measured_heights()
         about = (table.pop("times_s", None), stack.source, stack.settings)
-        return cls(heights.shape, stack.pixel_nm, lambda a, b: heights[a:b], *about, notes=stack.notes, table=table)
+        movie = cls(heights.shape, stack.pixel_nm, lambda a, b: heights[a:b], *about, notes=stack.notes, table=table)
+        return replace(movie, recorded=stack.recorded or partial(getattr, stack, "history"))
+
+    @cached_property
+    def history(self) -> History:
+        """Where it came from. For another program's files, asking for it takes a digest of them."""
+        return resolved(self.recorded) or self.read().history
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -73,7 +85,8 @@ class Movie:
         found = gap_notes(mended_pixels, (start + np.flatnonzero(incomplete)).tolist(), LEFT_OUT_OF_MAPS)
         notes = tuple(dict.fromkeys(self.notes + found))
         times_s = None if self.times_s is None else self.times_s[start:stop]
-        return Stack(heights, self.pixel_nm, times_s, self.source, self.settings, notes, missing=missing, **table)
+        table |= {"missing": missing, "recorded": after_taking(self.recorded, slice(start, stop), len(self))}
+        return Stack(heights, self.pixel_nm, times_s, self.source, self.settings, notes, **table)
 
     def read_mended(self, start: int, stop: int) -> Mended:
         """Those frames on square pixels, with isolated pixels mended and larger gaps marked."""
@@ -116,7 +129,8 @@ class Movie:
 
         shape, times_s = (len(frames), *self.shape[1:]), None if self.times_s is None else self.times_s[frames]
         table = {name: column[frames] for name, column in self.table.items()}
-        return replace(self, shape=shape, read_heights=read_heights, times_s=times_s, reopen=None, table=table)
+        taken = replace(self, shape=shape, read_heights=read_heights, times_s=times_s, reopen=None, table=table)
+        return replace(taken, recorded=after_taking(self.recorded, frames, len(self)))
 
 
 def runs(shape: Sequence[int], start: int, stop: int) -> Iterator[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """Opening a file, or a series of files, as a calibrated movie."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,15 +13,19 @@ from engine.afm.formats.gaps import gap_notes, mend
 from engine.afm.formats.movie import LEFT_OUT_OF_MAPS, Movie, runs
 from engine.afm.formats.recording import PIXEL_RANGE_NM, Recording
 from engine.afm.formats.series import Paths, open_series
+from engine.afm.recorded import after
 from engine.afm.stack import Stack
 from engine.errors import InputError, MissingSettingError, naming, require_positive
+from engine.history import READ, History
+from engine.storing.records import as_plain
 
 _MOST_OBLONG = 64
 
 
 def read_stack(path: Paths, **options: Any) -> Stack:
     """Read AFM images into memory, as they were measured. The options are those of `open_movie`."""
-    return open_movie(path, **options).read()
+    stack = open_movie(path, **options).read()
+    return stack.with_history(stack.history)  # now, as the files may change or go while the stack is in use
 
 
 def open_movie(
@@ -63,6 +68,9 @@ def open_movie(
         scale, recording = height_scale(recording, _sampler(recording), pixel, height_unit)
     calibration = {"pixel_nm": pixel_nm, "pixel_y_nm": pixel_y_nm, "height_unit": height_unit}
     layout = {"frame_axis": frame_axis, "first_row": first_row, "channel": channel}
+    given = {name: value for name, value in (calibration | layout).items() if value is not None}
+    found = {"shape": shape, "pixel_nm": side_nm, "assumed": recording.assumed}
+    found["channel"] = recording.channel if len(recording.channels) > 1 else ""
     return Movie(
         shape,
         side_nm,
@@ -76,7 +84,15 @@ def open_movie(
         partial(open_movie, path, **calibration, **layout),  # type: ignore[arg-type]
         recording.notes,
         recording.table,
+        after(recording.recorded, partial(_as_read, given, found)),
     )
+
+
+def _as_read(options: Mapping[str, Any], found: Mapping[str, Any], history: History) -> History:
+    """A history that the files carry goes on unchanged, unless the options say something else than the files."""
+    if history.step == READ and not history.outcome and not history.settings:
+        return replace(history, settings=as_plain(options)).with_outcome(**found)
+    return history.then(READ, options, **found) if options else history
 
 
 def describe_stack(path: Paths, **options: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What Nanoloupe's own stack files hold beside the heights: the settings, the notes and the per-frame table."""
+"""What Nanoloupe's own stack files hold beside the heights: the history, settings, notes and the per-frame table."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine.afm.formats.recording import Recording
+from engine.history import History
 
 _NUMBERED = ("particles", "movie_frames")
 _LONGEST_REASON = 100  # characters, which every frame's entry takes up in memory
@@ -34,7 +35,8 @@ def with_record(recording: Recording, record: Mapping[str, Any]) -> Recording:
         table["left_out"] = np.array(["", *(why[:_LONGEST_REASON] for why in record["left_out"])])[numbers]
     elif record.get("left_out"):
         notes += ("Frames were added or removed since it was saved, so which ones were left out is no longer known.",)
-    return replace(recording, settings=settings, notes=notes, table=table)
+    history = History.from_record(record["history"]) if "history" in record else None
+    return replace(recording, settings=settings, notes=notes, table=table, recorded=history)
 
 
 def _columns_in_settings(settings: Mapping[str, Any], frames: int) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from engine import limits
+from engine.afm.recorded import Recorded
 from engine.errors import InputError, MissingSettingError
 
 _NM_PER = {
@@ -42,6 +43,8 @@ class Recording:
         The unit is not stated, but is nm by the convention that the file follows.
     notes, table
         As a Movie's.
+    recorded
+        The history that the file carries, if it has one.
     """
 
     shape: tuple[int, ...]
@@ -56,6 +59,7 @@ class Recording:
     is_meant_as_nm: bool = False
     notes: tuple[str, ...] = ()
     table: Mapping[str, np.ndarray] = field(default_factory=dict)
+    recorded: Recorded = None
 
     def __post_init__(self) -> None:
         check_shape(self.shape)

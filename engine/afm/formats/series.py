@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ from natsort import natsorted
 from engine.afm.formats.detection import STACK_SUFFIXES, kind_of, open_recording
 from engine.afm.formats.recording import Recording
 from engine.afm.formats.text import TEXT_SUFFIXES
+from engine.afm.recorded import JOINED, Recorded, resolved
 from engine.errors import InputError, reading
+from engine.history import History, Origin
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -43,9 +46,17 @@ def open_series(
     """A name for the files, and their frames with row 0 at the lowest y."""
     paths = series_files(path)
     recordings = [_open_file(path, channel, frame_axis, first_row) for path in paths]
+    recorded = partial(_history, paths, [each.recorded for each in recordings])
     if len(paths) == 1:
-        return paths[0].name, recordings[0]
-    return f"{paths[0].name} and {len(paths) - 1} more", _joined(paths, recordings)
+        return paths[0].name, replace(recordings[0], recorded=recorded)
+    return f"{paths[0].name} and {len(paths) - 1} more", replace(_joined(paths, recordings), recorded=recorded)
+
+
+def _history(paths: Sequence[Path], carried: Sequence[Recorded]) -> History:
+    if not any(carried):
+        return History.start(Origin.of_files(paths))
+    parts = [resolved(own) or _history([path], [None]) for path, own in zip(paths, carried, strict=True)]
+    return parts[0] if len(parts) == 1 else History.of(JOINED, parts)
 
 
 def _open_file(path: Path, channel: str | None, frame_axis: str | None, first_row: str | None) -> Recording:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,16 @@ from engine import limits
 from engine.afm.formats.arrays import from_array
 from engine.afm.formats.own_record import with_record
 from engine.afm.formats.recording import Recording, choose_channel, nm_per, packed_frames, pixel_size, require_bytes
+from engine.afm.recorded import EDITED, after
 from engine.errors import InputError
+from engine.history import History
 from engine.storing.files import from_record
+from engine.storing.fingerprint import file_digest
 
 # tifffile logs the damage that it works around; what matters of it is raised here as one sentence.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
+OWN_IMAGEJ_VERSION = "1.11a"  # what tifffile claims to be; Fiji writes its real version when it saves a stack again
 MOST_CHANNELS = 64
 _MOST_UNNAMED_CHANNELS = 4
 # These unpack into the room that the page's size gives them. A picture codec takes whatever its own header says.
@@ -64,7 +69,16 @@ def open_tiff(path: Path, channel: str | None, frame_axis: str | None) -> Record
     stated = imagej.get("vunit") if is_linear or is_float else None
     unit = "nm" if record and is_float else None if stated in (None, "Gray Value") else str(stated)
     times_s = _times(record, imagej, shape[0])
-    return with_record(Recording(shape, read, pixel_nm, unit, names[index], names, times_s, assumed=assumed), record)
+    stored = Recording(shape, read, pixel_nm, unit, names[index], names, times_s, assumed=assumed)
+    recording = with_record(stored, record)
+    if imagej.get("ImageJ") == OWN_IMAGEJ_VERSION:
+        return recording
+    return replace(recording, recorded=after(recording.recorded, partial(_edited, path)))
+
+
+def _edited(path: Path, history: History) -> History:
+    """Fiji keeps the record whatever it does to the heights."""
+    return history.then(EDITED, {"digest": file_digest(path)[:16]})
 
 
 def _saved_array(tiff: tifffile.TiffFile, path: Path, frame_axis: str | None) -> Recording:

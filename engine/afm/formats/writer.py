@@ -1,4 +1,4 @@
-"""Saving a Stack, with the settings and the version that made it."""
+"""Saving a Stack, with its history and the settings and the version that made it."""
 
 import warnings
 from collections.abc import Mapping
@@ -70,4 +70,5 @@ def _write_npz(stack: Stack, file: IO[bytes]) -> None:
 
 
 def _record(stack: Stack | Movie, table: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    return {"source": stack.source, "settings": stack.settings, "notes": stack.notes, **table_record(table)}
+    about = {"source": stack.source, "history": stack.history, "settings": stack.settings, "notes": stack.notes}
+    return about | table_record(table)
