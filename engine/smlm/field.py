@@ -1,5 +1,6 @@
 """The SMLM half's central type."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from engine.errors import InputError, printable
+from engine.history import History, Origin
+from engine.storing.fingerprint import fingerprint
 
 _MOST_STRAYS, _STRAY_GAP_NM = 100, 20_000.0
 
@@ -27,9 +30,15 @@ class Field:
     source : str
         Where it came from, for people: a file's name, never its folder.
     settings : mapping
-        What each step did to it, by the step's name, as plain values; saved with it.
+        A program's own plain values, which are saved with it. What was done to it is in `history`.
     notes : tuple of str
         What the user should be told about how it was read, such as a unit that was assumed.
+    label_map : mapping
+        The names of the numbers in `gt_label`. Without any, 1 is membrane.
+    unfinished : tuple of str
+        The labels whose tracing is not done, so that a row without one may not be taken for background.
+    recorded : History, optional
+        Read it as `history`, and set it with `with_history`.
     """
 
     table: pd.DataFrame
@@ -37,6 +46,9 @@ class Field:
     source: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    label_map: Mapping[int, str] = field(default_factory=dict)
+    unfinished: tuple[str, ...] = ()
+    recorded: History | None = None
 
     def __post_init__(self) -> None:
         if missing := [name for name in ("x", "y") if name not in self.table]:
@@ -45,6 +57,17 @@ class Field:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @cached_property
+    def history(self) -> History:
+        """Where it came from. That of a field which was built from arrays starts at their content."""
+        if self.recorded:
+            return self.recorded
+        content = fingerprint(self.table["x"].to_numpy(), self.table["y"].to_numpy())[:16]
+        return History.start(Origin(self.source or "field", content, aliases=(identity(self),)))
+
+    def with_history(self, history: History) -> "Field":
+        return replace(self, recorded=history)
 
     @cached_property
     def xy(self) -> np.ndarray:
@@ -81,6 +104,17 @@ class Field:
     def take(self, rows: np.ndarray) -> "Field":
         """The rows chosen by indices or a mask."""
         return replace(self, table=self.table.iloc[rows].reset_index(drop=True))
+
+
+def identity(field: Field) -> str:
+    """A key that these positions keep under any name, file format or row order. An origin has it among its aliases."""
+    return identity_of(field.table["x"].to_numpy())
+
+
+def identity_of(x_nm: np.ndarray) -> str:
+    """The `identity` of a field with this column of x."""
+    (ordered := x_nm.astype("<f4")).sort()
+    return hashlib.sha256(ordered.data).hexdigest()[:10]
 
 
 def _range_without_strays(values: np.ndarray) -> tuple[float, float]:

@@ -8,10 +8,14 @@ import pandas as pd
 
 from engine import limits
 from engine.errors import require_positive
-from engine.smlm.field import Field
+from engine.history import History, Origin
+from engine.smlm.field import Field, identity_of
+from engine.storing.fingerprint import fingerprint
 
 CHANNEL_NAMES = ("Receptor", "Ligand")
 FRAMES = 4000
+SIMULATED = "simulated"
+SIZE_NM = (48_000.0, 34_000.0)
 
 _CELL_SPACING_NM = 11_500.0
 _MEMBRANE_NM = 600.0
@@ -50,7 +54,7 @@ class SimulatedField:
 
 
 def simulate_field(
-    seed: int = 0, *, size_nm: tuple[float, float] = (48_000.0, 34_000.0), density: float = 1.0, raw: bool = False
+    seed: int = 0, *, size_nm: tuple[float, float] = SIZE_NM, density: float = 1.0, raw: bool = False
 ) -> SimulatedField:
     """Simulate a section through unevenly stained cells, whose two proteins share clusters mostly on the membrane.
 
@@ -97,12 +101,27 @@ def simulate_field(
     rows = _measure(rng, rows.sort_values("frame", kind="stable", ignore_index=True), drift)
 
     membrane, cell, blink = (rows.pop(name).to_numpy() for name in ("membrane", "cell", "blink"))
-    settings: dict[str, object] = {"simulate": {"seed": seed, "size_nm": list(size_nm), "density": density, "raw": raw}}
     if not raw:
         rows = rows[["x", "y", "frame", "channel"]].assign(gt_label=membrane.astype(np.int64))
-        settings["gt_label_map"] = {"0": "background", "1": "membrane"}
-    field = Field(rows, CHANNEL_NAMES, f"Simulated {'raw ' if raw else ''}field {seed + 1}", settings)
+    history = simulation_history(seed, size_nm, density, raw, aliases=(identity_of(rows["x"].to_numpy()),))
+    labels = {} if raw else {0: "background", 1: "membrane"}
+    recorded = history.with_outcome(rows=len(rows))
+    field = Field(rows, CHANNEL_NAMES, history.origins[0].name, label_map=labels, recorded=recorded)
     return SimulatedField(field, membrane, cell, blink, drift, beads)
+
+
+def simulation_history(
+    seed: int = 0,
+    size_nm: tuple[float, float] = SIZE_NM,
+    density: float = 1.0,
+    raw: bool = False,
+    *,
+    aliases: tuple[str, ...] = (),
+) -> History:
+    """That of the field which `simulate_field` makes with these settings."""
+    settings = {"seed": int(seed), "size_nm": list(map(float, size_nm)), "density": float(density), "raw": raw}
+    origin = Origin(f"Simulated {'raw ' if raw else ''}field {seed + 1}", fingerprint(settings)[:16], True, aliases)
+    return History.start(origin, settings, step=SIMULATED)
 
 
 def _repeat(counts: np.ndarray) -> np.ndarray:

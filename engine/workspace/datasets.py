@@ -205,7 +205,9 @@ class Dataset:
         if (result := self.result(slot)) is None or not (self.folder / result.file).exists():
             raise InputError(f"{self.name}: its {slot.title} is out of date or was removed meanwhile; make it again.")
         with naming(self.name):
-            return slot.read(self.folder / result.file)
+            value = slot.read(self.folder / result.file)
+        # A file that an earlier version wrote holds no history, but its record does.
+        return value.with_history(result.history) if hasattr(value, "with_history") else value
 
     def save(self, slot: Slot[T], value: T, settings: Any, needs: Sequence[Need]) -> "Dataset":
         """Keep a result. It is refused if what it was made from has changed meanwhile."""

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -14,12 +15,12 @@ from engine.smlm.annotation.tracing import Tracing
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
 
-UNFINISHED = "unfinished_labels"  # in a field's settings, so that an exported table carries it
+TRACED = "traced"  # the step's name in a history
 
 
 def label_values(field: Field, more: Sequence[str] = ()) -> dict[str, int]:
     """Each label's number in `gt_label`: the file's own, then `more`, which take 1, 2, 3... where those are free."""
-    named = {int(number): str(name) for number, name in (field.settings.get("gt_label_map") or {1: MEMBRANE}).items()}
+    named = field.label_map or {1: MEMBRANE}
     present = pd.unique(file_labels(field)).tolist() if "gt_label" in field.table else []
     values = {BACKGROUND: 0}
     for number in sorted({*named, *present} - {0}):
@@ -47,7 +48,12 @@ def label_mask(field: Field, name: str = MEMBRANE) -> np.ndarray:
 def is_finished(field: Field, name: str) -> bool:
     """Whether a model may take the rows without this label for background: the field was marked done here, or the
     label was traced elsewhere."""
-    return name.casefold() not in (str(other).casefold() for other in field.settings.get(UNFINISHED, ()))
+    return name.casefold() not in (other.casefold() for other in field.unfinished)
+
+
+def partial_labels(field: Field) -> list[str]:
+    """The labels that some of its rows have and some do not."""
+    return [name for name in label_names(field) if 0 < label_mask(field, name).mean() < 1]
 
 
 def paint(labels: np.ndarray, xy: np.ndarray, edits: Sequence[Edit], values: Mapping[str, int]) -> np.ndarray:
@@ -74,13 +80,27 @@ def paint(labels: np.ndarray, xy: np.ndarray, edits: Sequence[Edit], values: Map
 def apply_tracing(field: Field, tracing: Tracing, labels: Sequence[str] = ()) -> Field:
     """The field with its `gt_label` edited. `labels` fixes the numbers of names that the file does not have.
 
-    If nothing is labelled and the user has not called it finished, the field is returned as it is.
+    If nothing is labelled and the tracing is not done, the field is returned as it is. Until it is done, every label
+    is `unfinished` but those that came finished with the file.
     """
     if not (tracing.labels or tracing.done or Clear() in tracing.edits):
         return field
     values = label_values(field, [*labels, *tracing.labels])
-    traced = field.with_columns(gt_label=paint(file_labels(field), field.xy, tracing.edits, values))
-    return traced.with_step("gt_label_map", {str(number): name for name, number in values.items()})
+    painted = paint(file_labels(field), field.xy, tracing.edits, values)
+    own = [] if tracing.done or Clear() in tracing.edits else partial_labels(field)
+    finished = {BACKGROUND, *(name.casefold() for name in own if is_finished(field, name))}
+    unfinished = () if tracing.done else tuple(name for name in values if name.casefold() not in finished)
+    counts = {name: int(np.count_nonzero(painted == number)) for name, number in values.items() if number}
+    history = field.history.then(
+        TRACED,
+        {"tracing": tracing.key, "done": tracing.done},
+        rows=len(field),
+        labelled={name: count for name, count in counts.items() if count},
+        unfinished=unfinished,
+        **tracing.counts(),
+    )
+    label_map = {number: name for name, number in values.items()}
+    return replace(field.with_columns(gt_label=painted), label_map=label_map, unfinished=unfinished, recorded=history)
 
 
 def label_image(field: Field, tracing: Tracing, raster: Raster, labels: Sequence[str] = ()) -> np.ndarray:

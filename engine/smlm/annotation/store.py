@@ -9,7 +9,7 @@ from typing import Literal
 
 from engine.errors import InputError, naming, reading
 from engine.smlm.annotation.edits import BACKGROUND, MEMBRANE, Clear, Edit
-from engine.smlm.annotation.labels import UNFINISHED, apply_tracing, is_finished, label_mask, label_names
+from engine.smlm.annotation.labels import apply_tracing, is_finished, label_mask, label_names
 from engine.smlm.annotation.tracing import Tracing
 from engine.smlm.field import Field
 from engine.smlm.library import LibraryField, locked
@@ -66,7 +66,7 @@ def labelled_field(entry: LibraryField, field: Field | None = None) -> Field:
     own = [] if Clear() in tracing.edits else _partial_labels(prepared)
     whole = {name.casefold() for name in own if is_finished(prepared, name)}
     unfinished = [] if is_done(entry) else [name for name in label_names(traced) if name.casefold() not in whole]
-    return traced.with_step(UNFINISHED, unfinished)
+    return replace(traced, unfinished=tuple(unfinished))
 
 
 def is_done(entry: LibraryField) -> bool:

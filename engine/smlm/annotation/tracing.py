@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from engine.smlm.annotation.coverage import topmost
-from engine.smlm.annotation.edits import BACKGROUND, Brush, Clear, Edit, Polygon, Seed, edit_from, edit_record
+from engine.smlm.annotation.edits import BACKGROUND, Brush, Clear, Edit, Mask, Polygon, Seed, edit_from, edit_record
 from engine.smlm.rendering import Raster
 
 
@@ -25,7 +25,7 @@ class Tracing:
     traced_on : str
         The version of the field's table under the last edit.
     key : str
-        For caches: it changes with every edit, undo and redo.
+        For caches: it changes with every edit, undo and redo, and with `done`.
     """
 
     edits: list[Edit] = field(default_factory=list)
@@ -44,6 +44,9 @@ class Tracing:
         self.edits.append(edit)
         self.undone.clear()
         self.key = secrets.token_hex(8)
+
+    def mark(self, *, done: bool) -> None:
+        self.done, self.key = done, secrets.token_hex(8)
 
     def undo(self) -> None:
         self._move_last(self.edits, self.undone)
@@ -67,6 +70,14 @@ class Tracing:
                 erasers.append(edit)
         table = np.array(seeds, np.float64).reshape(-1, 3)
         return table[topmost(erasers, table[:, :2]) < table[:, 2], :2] if seeds else table[:, :2]
+
+    def counts(self) -> dict[str, int]:
+        """How many `strokes` were drawn, and how many `masks` were taken over from a model, since it was cleared."""
+        edits = self._since_clearing()
+        return {
+            "strokes": sum(isinstance(edit, Brush | Polygon) for edit in edits),
+            "masks": sum(isinstance(edit, Mask) for edit in edits),
+        }
 
     def scribbles(self, raster: Raster) -> dict[str, np.ndarray]:
         """Where each label was painted last, as masks by pixel centre. What was erased is "background"."""

@@ -1,6 +1,7 @@
 """From a file's own columns and units to a Field's."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,11 @@ _FITTING_UNITS = {"photons": ("", "photon"), "duration": ("", "frame", "frames")
 _TIME_UNITS = ("s", "ms", "sec", "min")
 
 
-def to_field(stored: StoredTable, path: Path, options: TableOptions) -> Field:
-    """Convert `stored`, whose columns are given up one by one so that the table is never in memory twice."""
+def to_field(stored: StoredTable, path: Path, options: TableOptions) -> tuple[Field, dict[str, Any]]:
+    """Convert `stored`, whose columns are given up one by one so that the table is never in memory twice.
+
+    Returns the field, and what was found in the file: its `format`, its `rows`, and each quantity's `columns`.
+    """
     layout = stored.layout or recognise(list(stored.columns))
     found = _find_quantities(stored, layout, options)
     lengths, unit_notes = read_lengths(stored, layout, found, options)
@@ -52,9 +56,10 @@ def to_field(stored: StoredTable, path: Path, options: TableOptions) -> Field:
         table[label] = as_stored(stored.columns.pop(name))
         pa.default_memory_pool().release_unused()
     pa.default_memory_pool().release_unused()
-    settings = {"read": {"format": layout.name}, **stored.settings}
-    names = _renamed(channel_names, options)
-    return Field(pd.DataFrame(table, copy=False), names, path.name, settings, tuple(notes))
+    names, rows = _renamed(channel_names, options), pd.DataFrame(table, copy=False)
+    field = Field(rows, names, path.name, stored.settings, tuple(notes), stored.label_map, stored.unfinished)
+    columns = {quantity: " and ".join(place.names) for quantity, place in found.items()}
+    return field, {"format": layout.name, "rows": len(rows), "columns": columns}
 
 
 def _find_quantities(stored: StoredTable, layout: Layout, options: TableOptions) -> dict[str, Place]:

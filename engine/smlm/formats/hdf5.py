@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 
 from engine import limits
-from engine.errors import InputError, naming, reading
+from engine.errors import InputError, naming
 from engine.smlm.formats.layouts import DECODE, PICASSO, SMAP
 from engine.smlm.formats.stored import METADATA_BYTES, StoredTable, array_columns, check_size, count_columns
 from engine.storing import matlab
@@ -35,12 +35,6 @@ def read_smap(path: Path) -> StoredTable:
     check_size(rows, len(arrays))
     columns = array_columns({name: values.ravel() for name, values in arrays.items() if values.size == rows})
     return StoredTable(columns, SMAP)
-
-
-def is_smap(path: Path) -> bool:
-    """Whether a MATLAB file holds SMAP's localisations, and not, say, an AFM movie."""
-    with reading(path, "a MATLAB file"):
-        return "saveloc" in matlab.variables(path)
 
 
 def _check_shapes(shapes: list[matlab.Shape]) -> None:

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from engine.errors import printable
+from engine.history import History
 from engine.limits import Limit
 from engine.smlm.field import Field
 from engine.smlm.formats.layouts import LOCPIX, NANOLOUPE
@@ -43,32 +45,36 @@ def read_parquet(path: Path) -> StoredTable:
     if record:
         if record["channel_added"]:
             stored.columns.pop("channel", None)
+        settings = dict(record["settings"])  # format 1 without a history has the labels among them
         return replace(
             stored,
             layout=NANOLOUPE,
             channel_labels={int(number): str(name) for number, name in record["channels"].items()},
             keep_unused_channels=True,
-            settings=dict(record["settings"]),
+            label_map=_label_map(record.get("label_map") or settings.pop("gt_label_map", None)),
+            unfinished=tuple(map(str, record.get("unfinished") or settings.pop("unfinished_labels", ()))),
+            history=History.from_record(record["history"]) if "history" in record else None,
+            settings=settings,
             notes=tuple(map(str, record["notes"])),
         )
     if b"channel_label" in extras:
         _LABEL_BYTES.check(len(extras[b"channel_label"]))
         labels = ast.literal_eval(extras[b"channel_label"].decode()) or ()
-        label_map = json.loads(extras.get(b"gt_label_map", b"null"))
         return replace(
             stored,
             layout=LOCPIX,
             channel_labels=dict(enumerate(map(str, labels))),
-            settings={"gt_label_map": dict(label_map)} if label_map else {},
+            label_map=_label_map(json.loads(extras.get(b"gt_label_map", b"null"))),
         )
     return stored
 
 
-def write_field(field: Field, target: Target) -> None:
-    """Write Parquet that locpix opens, and that `read_field` gives back whole.
+def _label_map(stored: Mapping[str, str] | None) -> dict[int, str]:
+    return {int(number): str(name) for number, name in dict(stored or {}).items()}
 
-    The names of the `gt_label` values come from `field.settings["gt_label_map"]`, such as `{"1": "membrane"}`.
-    """
+
+def write_field(field: Field, target: Target) -> None:
+    """Write Parquet that locpix opens, and that `read_field` gives back whole."""
     left, right, top, bottom = field.bounds if len(field) else (0.0,) * 4
     bins_nm = tuple(1.001 * ((span or 1.0) / _LOCPIX_BINS) for span in (right - left, bottom - top))
     moved = {name: _free_name(field, name) for name in ("x_pixel", "y_pixel")}
@@ -82,6 +88,9 @@ def write_field(field: Field, target: Target) -> None:
         "pixel_columns": moved,
         "settings": field.settings,
         "notes": field.notes,
+        "label_map": field.label_map,
+        "unfinished": field.unfinished,
+        "history": field.history,
     }
     name = Path(target if isinstance(target, str | Path) else field.source or "field").stem
     metadata = {**_locpix_metadata(field, name, bins_nm), _OUR_KEY: to_record(record)}
@@ -107,9 +116,9 @@ def _free_name(field: Field, name: str) -> str:
 
 def _locpix_metadata(field: Field, name: str, bins_nm: tuple[float, ...]) -> dict[Any, str]:
     numbers = list(range(max(len(field.channel_names), int(field.channels.max(initial=0)) + 1)))
-    label_map = field.settings.get("gt_label_map")
+    label_map = dict(field.label_map) or None
     if label_map is None and "gt_label" in field.table:
-        label_map = {"0": "background", "1": "membrane"}
+        label_map = {0: "background", 1: "membrane"}
     return {
         "name": printable(name),
         "dim": "2",

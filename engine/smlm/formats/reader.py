@@ -1,16 +1,19 @@
 """Opening any localisation table: choose the reader by the file's first bytes, then convert its columns."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from engine.errors import InputError, reading
+from engine.history import Origin
 from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
 from engine.smlm.formats.conversion import to_field
 from engine.smlm.formats.parquet import read_parquet
+from engine.smlm.formats.recorded import with_reading
 from engine.smlm.formats.smlm_archive import read_smlm_archive
 from engine.smlm.formats.stored import StoredTable, TableOptions
 from engine.smlm.formats.text import read_text
@@ -25,20 +28,27 @@ def read_field(path: str | Path, *, progress: Progress = silent, **options: Any)
     `options` are those of `TableOptions`, such as `columns`, `unit`, `pixel_nm`, `decimal` and `channel_names`.
     Where one is needed and missing, a `MissingSettingError` names it.
     """
-    field = _read_even_if_empty(Path(path), TableOptions(**options), progress)
-    if not len(field):
-        raise InputError(f"{field.source}: the table holds no localisations.")
-    return field
+    path, answers = Path(path), TableOptions(**options)
+    with reading(path, _KIND), ThreadPoolExecutor(1) as meanwhile:
+        progress(0.0, f"Reading {path.name}")
+        stored = _read_stored(path, answers.decimal, progress)
+        origin = None if stored.history else meanwhile.submit(Origin.of_files, [path])
+        field, found = to_field(stored, path, answers)
+        if not len(field):
+            raise InputError("the table holds no localisations.")
+        return with_reading(field, stored, origin and origin.result(), answers, found)
 
 
 def describe_field(path: str | Path, **options: Any) -> dict[str, Any]:
     """What a table holds, as plain values. Ranges are [min, max], and None in a table without rows."""
-    field = _read_even_if_empty(Path(path), TableOptions(**options), silent)
+    path, answers = Path(path), TableOptions(**options)
+    with reading(path, _KIND):
+        field, found = to_field(_read_stored(path, answers.decimal, silent), path, answers)
     counts = np.bincount(field.channels, minlength=len(field.channel_names)).tolist()
     ranges = {"x_nm": "x", "y_nm": "y", "z_nm": "z", "frames": "frame"}
     return {
         "kind": "field",
-        "format": field.settings["read"]["format"],
+        "format": found["format"],
         "rows": len(field),
         **{key: _range(field, column) for key, column in ranges.items() if column in field.table},
         "channels": dict(zip(field.channel_names, counts, strict=False)),
@@ -67,12 +77,6 @@ def _range(field: Field, column: str) -> list[float] | None:
     values = field.table[column]
     values = values[np.isfinite(values)]
     return [values.min().item(), values.max().item()] if len(values) else None
-
-
-def _read_even_if_empty(path: Path, options: TableOptions, progress: Progress) -> Field:
-    with reading(path, _KIND):
-        progress(0.0, f"Reading {path.name}")
-        return to_field(_read_stored(path, options.decimal, progress), path, options)
 
 
 def _read_stored(path: Path, decimal: str | None, progress: Progress) -> StoredTable:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from engine import limits
 from engine.errors import InputError, require_positive
+from engine.history import History
 from engine.smlm.formats.layouts import QUANTITIES, Layout
 from engine.smlm.formats.units import NO_LENGTH, UNITS
 
@@ -76,6 +77,9 @@ class StoredTable:
     keep_unused_channels: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    label_map: Mapping[int, str] = field(default_factory=dict)
+    unfinished: tuple[str, ...] = ()
+    history: History | None = None
     decimal_mark: str = "."
     thousands_marked: bool = False
 

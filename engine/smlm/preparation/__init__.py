@@ -1,19 +1,6 @@
 """Preparing a raw field: drift, beads, channel alignment, cropping, filters and the grouping of blinks."""
 
-from engine.smlm.preparation.blinks import group_blinks
-from engine.smlm.preparation.drift import Drift, estimate_drift, subtract_drift
-from engine.smlm.preparation.pipeline import Prepared, Step, prepare, write_drift
-from engine.smlm.preparation.settings import PRESETS, PrepareSettings
+import lazy_loader
 
-__all__ = [
-    "PRESETS",
-    "Drift",
-    "PrepareSettings",
-    "Prepared",
-    "Step",
-    "estimate_drift",
-    "group_blinks",
-    "prepare",
-    "subtract_drift",
-    "write_drift",
-]
+# The public names are listed in __init__.pyi and load on first use, so that the settings alone are quick to import.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

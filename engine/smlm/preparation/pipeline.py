@@ -15,7 +15,7 @@ from engine.smlm.preparation.beads import count_beads, near_beads
 from engine.smlm.preparation.blinks import already_grouped, group_blinks, without_frames
 from engine.smlm.preparation.drift import Drift, estimate_drift, subtract_drift
 from engine.smlm.preparation.filters import frame_windows, in_frame_window, in_region, within
-from engine.smlm.preparation.settings import FILTERS, PrepareSettings, Range
+from engine.smlm.preparation.settings import FILTERS, PREPARED, PrepareSettings, Range
 from engine.storing.files import Target
 from engine.storing.tables import write_csv
 
@@ -79,7 +79,7 @@ def prepare(
     settings = settings or PrepareSettings()
     drift = drift or estimate_drift(field, settings.drift, progress=part(progress, 0, 0.6))
     progress(0.6, "Correcting and filtering")
-    run = _Run(subtract_drift(field, drift))
+    run, earlier = _Run(subtract_drift(field, drift)), field.history
     del field
     run.report("Drift", drift.message + ("" if settings.remove_beads else _beads_left_in(run.field, drift)))
     if settings.align_channels:
@@ -101,9 +101,9 @@ def prepare(
     if "duration" in settings.filters:
         run.filter("duration", settings.filters["duration"])
     result = run.field if run.keep.all() else run.field.take(run.keep)
-    record = {**asdict(settings), "steps": [asdict(step) for step in run.steps]}
+    history = earlier.then(PREPARED, settings, rows=len(result), steps=run.steps)
     progress(1.0, "Prepared")
-    return Prepared(result.with_step("prepare", record), drift, tuple(run.steps), durations)
+    return Prepared(result.with_history(history), drift, tuple(run.steps), durations)
 
 
 def has_depth(field: Field) -> bool:

@@ -10,6 +10,7 @@ from engine.errors import InputError
 
 Range = tuple[float | None, float | None]  # both ends are kept; None leaves an end open
 
+PREPARED = "prepared"  # the step's name in a history
 _GROUP_NM = (0.001, 100_000.0)  # from far below any precision to a whole field
 DRIFT_METHODS = ("auto", "beads", "molecules", "off")
 FILTERS = {

@@ -1,0 +1,10 @@
+from .blinks import group_blinks as group_blinks
+from .drift import Drift as Drift
+from .drift import estimate_drift as estimate_drift
+from .drift import subtract_drift as subtract_drift
+from .pipeline import Prepared as Prepared
+from .pipeline import Step as Step
+from .pipeline import prepare as prepare
+from .pipeline import write_drift as write_drift
+from .settings import PRESETS as PRESETS
+from .settings import PrepareSettings as PrepareSettings

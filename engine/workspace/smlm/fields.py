@@ -1,0 +1,108 @@
+"""Fields as datasets: the table as it was read, and the prepared one. `kind.FIELDS` puts them together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from engine.errors import InputError, naming
+from engine.history import READ, History
+from engine.running.progress import Progress, part, silent
+from engine.smlm.field import Field
+from engine.smlm.simulation import simulate_field, simulation_history
+from engine.storing.fingerprint import fingerprint
+from engine.workspace.datasets import Dataset, DatasetRecord, Need, Result, Slot
+from engine.workspace.library import Reading
+
+RAW_EXAMPLE = "simulated-raw"
+_EXAMPLES: dict[str, tuple[str, dict[str, Any]]] = {
+    **{f"simulated-{seed + 1}": (f"Simulated field {seed + 1}", {"seed": seed}) for seed in range(4)},
+    RAW_EXAMPLE: ("Simulated raw field", {"seed": 4, "raw": True}),
+}
+_PLACING = ("columns", "unit", "pixel_nm", "stated_pixel_nm", "decimal")
+
+
+def read_table(path: Path) -> Field:
+    """For a slot that holds a field. The readers load only when one is wanted."""
+    from engine.smlm.formats import read_field
+
+    return read_field(path)
+
+
+def write_table(field: Field, path: Path) -> None:
+    from engine.smlm.formats import write_field
+
+    write_field(field, path)
+
+
+def _prepare_again(dataset: Dataset, result: Result, progress: Progress) -> None:
+    from engine.workspace.smlm.preparations import prepare_again
+
+    prepare_again(dataset, result, progress)
+
+
+ORIGINAL = Slot("original", "table as read", ".parquet", write_table, read_table, page="view")
+PREPARED = Slot("prepared", "preparation", ".parquet", write_table, read_table, _prepare_again, page="prepare")
+
+
+def read_files(paths: Sequence[Path], options: Mapping[str, Any], progress: Progress = silent) -> Reading:
+    """Read a table, which comes first in `paths`, with `read_field`'s options."""
+    from engine.smlm.formats import read_field
+
+    field = read_field(paths[0], progress=part(progress, 0, 0.8), **options)
+    return Reading(field.history, field_facts(len(field), field.bounds, field.notes), field)
+
+
+def field_facts(rows: int, bounds: Sequence[float], notes: Sequence[str]) -> dict[str, Any]:
+    """What is known about a field without opening its table."""
+    size = " × ".join(f"{(high - low) / 1000:,.3g}" for low, high in (bounds[:2], bounds[2:]))
+    summary = f"{rows:,} localisation{'s' * (rows != 1)} over {size} µm"
+    return {"summary": summary, "rows": rows, "bounds_nm": bounds, "notes": notes}
+
+
+def example_records() -> dict[str, DatasetRecord]:
+    """The simulated fields, by id."""
+    return {
+        id_: DatasetRecord(name, simulation_history(**settings), facts={"summary": "48 × 34 µm"}, example=True)
+        for id_, (name, settings) in _EXAMPLES.items()
+    }
+
+
+def original_field(dataset: Dataset) -> Field:
+    """The table as it was read, under the dataset's name."""
+    field = simulate_field(**_EXAMPLES[dataset.id][1]).field if dataset.record.example else dataset.load(ORIGINAL)
+    return replace(field, source=dataset.name)
+
+
+def prepared_field(dataset: Dataset) -> Field:
+    """The prepared table, or the original if it was never prepared. A preparation that is out of date is an error."""
+    if _preparation(dataset) is None:
+        return original_field(dataset)
+    return replace(dataset.load(PREPARED), source=dataset.name)
+
+
+def prepared_history(dataset: Dataset) -> History:
+    """That of `prepared_field`, without opening the table."""
+    return result.history if (result := _preparation(dataset)) else dataset.record.history
+
+
+def prepared_needs(dataset: Dataset) -> tuple[Need, ...]:
+    """What a result made from `prepared_field` depends on. One made from the original lasts until that is prepared."""
+    return dataset.needs(PREPARED)
+
+
+def placing(dataset: Dataset) -> str:
+    """It changes when the field is read again so that its rows move, as they do with another unit or pixel size."""
+    return placing_of(dataset.record.history)
+
+
+def placing_of(reading: History) -> str:
+    answers = reading.settings if reading.step == READ else {}
+    return fingerprint({name: answers[name] for name in _PLACING if answers.get(name)})[:16]
+
+
+def _preparation(dataset: Dataset) -> Result | None:
+    if dataset.is_out_of_date(PREPARED):
+        with naming(dataset.name):
+            raise InputError("it was read again after it was prepared; prepare it again on the Prepare page.")
+    return dataset.result(PREPARED)
