@@ -16,10 +16,11 @@ export WINEPATH="Z:$folder/python;Z:$folder/python/Library/bin"
 [ -d "$WINEPREFIX" ] || winecfg -v win10
 # Wine 8 cannot load PyTorch, TensorFlow, or extensions that a recent Rust built. Tests that train networks are skipped.
 uv pip install --quiet --no-python-downloads --python-version 3.11 --python-platform x86_64-pc-windows-msvc \
-  --target "$folder/python/Lib/site-packages" --requirements pyproject.toml --extra test --extra cluster \
+  --target "$folder/python/Lib/site-packages" --requirements pyproject.toml --extra test \
   --overrides <(printf '%s\n' safetensors==0.4.2) --excludes <(printf '%s\n' torch cellpose tensorflow-cpu keras)
 
 [ -z "${NANOLOUPE_TEST_DATA:-}" ] || NANOLOUPE_TEST_DATA="Z:$(realpath "$NANOLOUPE_TEST_DATA")"
+# Dask waits for ever for Windows' clock to stand still between two readings, which Wine's never does.
+left_out=(tests/browser tests/test_manual.py tests/afm/test_gpu.py tests/cli/test_scheduler.py)
 # Windows Python takes only pipes and consoles from Wine as its standard streams.
-true | wine "$folder/python/python.exe" -m pytest --ignore tests/browser --ignore tests/test_manual.py --ignore tests/afm/test_gpu.py \
-  "$@" 2>&1 | cat
+true | wine "$folder/python/python.exe" -m pytest "${left_out[@]/#/--ignore=}" "$@" 2>&1 | cat
