@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.bench_prepare import raw_field
 from benchmarks.known_jumps import SCENES, planted, recording, row_errors, with_jumps
 from engine.smlm import read_field
 from engine.smlm.preparation import PrepareSettings, estimate_drift, prepare
@@ -33,6 +34,10 @@ def test_jumps_are_dated_to_the_frame_and_the_drift_between_them_is_corrected(sc
     assert np.median(errors := errors_nm(drift, field, slow, JUMPS)) < 3 and errors.max() < 20
     assert f"3 stage jumps were found from the {drift.source}" in drift.message and "at frame 1,200" in drift.message
     assert drift.source == ("beads" if "beads" in scene else "molecules")
+
+
+def test_a_jump_that_slow_drift_hides_is_found_once_that_is_known():
+    assert_found(estimate_drift(with_jumps(raw_field(0)[0], {1950: (-127, -331)})), {1950: (-127, -331)})
 
 
 def test_a_small_sparse_field_gives_the_frames_that_remain_possible():

@@ -14,7 +14,7 @@ from engine.smlm.preparation.jumps import SHORTEST_JUMP_NM, Jump
 BEAD_RADIUS_NM = 200.0
 _FEWEST_FRAMES = 30
 _SHORTEST_TRACK = 5  # rows; shorter ones are mostly blinks
-_SHORTEST_PIECE = 15  # rows; a molecule that lights up beside a bead seldom has as many, and must not take it over
+_SHORTEST_PIECE = 10  # rows; a molecule that lights up beside a bead seldom has as many, and must not take it over
 FLICKER_FRAMES = 10  # a bead may be missing for so long within one piece
 _MOST_BEADS_FITTED = 200
 _CLOSE_ENOUGH_NM = 5.0

@@ -17,7 +17,7 @@ from engine.smlm.preparation.curves import Knots, usual_size
 from engine.smlm.preparation.drift_messages import describe_dark, describe_jumps, describe_search
 from engine.smlm.preparation.jumps import SHORTEST_JUMP_NM, Jump, jump_shifts
 from engine.smlm.preparation.molecule_drift import FEWEST_REPEATS, MoleculeFit, fit_molecules
-from engine.smlm.preparation.molecule_jumps import JumpSearch, find_molecule_jumps, without_jumps
+from engine.smlm.preparation.molecule_jumps import JumpSearch, find_molecule_jumps, refuted, without_jumps
 from engine.smlm.preparation.settings import PrepareSettings
 
 _NEGLIGIBLE_NM = 3.0
@@ -84,19 +84,21 @@ def estimate_drift(field: Field, method: str = PrepareSettings.drift, *, progres
     still = Drift(np.array([first, last], float), np.zeros((2, 2)), "", "Drift correction is off.", beads)
     if method == "off":
         return still
-    by_beads = fit_beads(steady, beads, first, last, bead_jumps) if beads and method != "molecules" else None
+    by_beads = None
+    if beads and method != "molecules":
+        with threadpool_limits(1, "blas"):  # on a busy machine, threads make small matrices many times slower
+            by_beads = fit_beads(steady, beads, first, last, bead_jumps)
     del steady
     dark = _dark_frames(field, by_beads) if by_beads else []
     by_molecules, search = None, JumpSearch(bead_jumps)
-    if method == "molecules" or (method == "auto" and (not by_beads or by_beads.count < _ENOUGH_BEADS or dark)):
+    if method == "molecules" or (method == "auto" and (dark or not _beads_suffice(by_beads))):
         progress(0.3, "Following the molecules")
         molecules = np.ones(len(field), bool)
         for bead in beads:
             molecules[bead.rows] = False
         blinks = mean_blinks(field, tracks, molecules)
         with threadpool_limits(1, "blas"):  # the two halves have a core each, and their matrices are small
-            search = find_molecule_jumps(blinks, bead_jumps if by_beads else ())
-            search, by_molecules = _fit_around_jumps(blinks, search, first, last)
+            search, by_molecules = _follow_molecules(blinks, bead_jumps if by_beads else (), first, last)
     # Molecules that find a jump, or undo one, show that the beads were dark or loose.
     if by_beads and search.jumps == bead_jumps and not _overruled(by_beads, by_molecules):
         return _conclude(still, _judge_beads(by_beads), bead_jumps, describe_dark(dark))
@@ -139,23 +141,50 @@ def _lives_through(frames: np.ndarray, jump: Jump) -> bool:
     return bool(np.diff(edges).all())
 
 
+def _follow_molecules(
+    blinks: Blinks, known: Sequence[Jump], first: int, last: int
+) -> tuple[JumpSearch, MoleculeFit | None]:
+    """Plain jumps come first, then the slow drift, and then the jumps that show once it no longer blurs the picture."""
+    search, fit = _fit_around_jumps(blinks, find_molecule_jumps(blinks, known), first, last)
+    if not search.false_alarms or fit is None or not _usable(fit) or fit.size_nm < _LARGE_NM:
+        return search, fit
+    sharp = replace(blinks, xy=blinks.xy - fit.knots.basis(blinks.frames) @ fit.curve)
+    second = find_molecule_jumps(sharp, search.jumps, again=True)
+    # A slip in the curve looks like a jump too, but only once the curve is subtracted.
+    real = tuple(jump for jump in second.jumps if jump in search.jumps or not refuted(blinks, jump, second.jumps))
+    second = replace(second, jumps=real, breaks=second.breaks or (search.breaks if real == search.jumps else ()))
+    return (second, fit) if second.jumps == search.jumps else _fit_around_jumps(blinks, second, first, last)
+
+
 def _fit_around_jumps(
     blinks: Blinks, search: JumpSearch, first: int, last: int
 ) -> tuple[JumpSearch, MoleculeFit | None]:
-    """Fit the slow drift. A jump that it mostly explains was only quick drift, and is given up."""
+    """Fit the slow drift. A jump that it largely explains was only quick drift, and is given up."""
     while True:
         fit = fit_molecules(without_jumps(blinks, search.jumps), first, last, search.jumps)
-        if fit is None or fit.repeats < FEWEST_REPEATS or fit.error_nm > _LARGE_NM:
+        if fit is None or not _usable(fit):
             return search, fit
-        refined = zip(search.jumps, _refined(search.jumps, fit), strict=True)
-        kept = tuple(jump for jump, better in refined if better.length_nm >= SHORTEST_JUMP_NM)
+        kept = tuple(
+            jump
+            for jump, refined in zip(search.jumps, _refined(search.jumps, fit), strict=True)
+            if refined.length_nm >= max(SHORTEST_JUMP_NM, jump.length_nm / 2)
+        )
         if kept == search.jumps:
             return search, fit
         search = replace(search, jumps=kept)
 
 
+def _usable(fit: MoleculeFit) -> bool:
+    return fit.repeats >= FEWEST_REPEATS and fit.error_nm <= _LARGE_NM
+
+
 def _refined(jumps: Sequence[Jump], fit: BeadFit | MoleculeFit) -> tuple[Jump, ...]:
     return tuple(jump.plus(step) for jump, step in zip(jumps, fit.knots.steps(fit.curve), strict=True))
+
+
+def _beads_suffice(fit: BeadFit | None) -> bool:
+    """Whether there are enough to outvote a loose one, or two that show by their agreement that neither is."""
+    return fit is not None and (fit.count >= _ENOUGH_BEADS or (fit.count > 1 and fit.error_nm < _NEGLIGIBLE_NM))
 
 
 def _dark_frames(field: Field, fit: BeadFit) -> list[tuple[int, int]]:

@@ -45,12 +45,15 @@ class JumpSearch:
         Frames that no molecule is seen to outlast, and those at which channels take turns.
     shortest_nm
         The shortest jump that would have shown; None if none would.
+    false_alarms
+        Losses of partners that were no jump. Slow drift raises them, and they can hide a jump.
     """
 
     jumps: tuple[Jump, ...] = ()
     breaks: tuple[int, ...] = ()
     switches: tuple[int, ...] = ()
     shortest_nm: float | None = None
+    false_alarms: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,11 +68,14 @@ def without_jumps(blinks: Blinks, jumps: Sequence[Jump]) -> Blinks:
     return replace(blinks, xy=blinks.xy - jump_shifts(jumps, blinks.frames)) if jumps else blinks
 
 
-def find_molecule_jumps(blinks: Blinks, known: Sequence[Jump] = ()) -> JumpSearch:
-    """Search blinks in frame order. A `known` jump stands unless the molecules undo it."""
+def find_molecule_jumps(blinks: Blinks, known: Sequence[Jump] = (), *, again: bool = False) -> JumpSearch:
+    """Search blinks in frame order. A `known` jump stands unless the molecules undo it.
+
+    When searching `again`, only clear losses are examined.
+    """
     if len(blinks) < 2 * FEWEST_BLINKS:
         return JumpSearch(tuple(known))
-    fine, ample_window = _search(blinks, known, 1.0)
+    fine, ample_window = _search(blinks, known, 1.0, again=again)
     if ample_window <= _FAINT_SHARE * len(blinks) and fine.shortest_nm:
         return fine
     coarse, _ = _search(blinks, fine.jumps, _COARSE)
@@ -78,7 +84,7 @@ def find_molecule_jumps(blinks: Blinks, known: Sequence[Jump] = ()) -> JumpSearc
     return replace(fine, breaks=fine.breaks or coarse.breaks, shortest_nm=fine.shortest_nm or coarse.shortest_nm)
 
 
-def _search(blinks: Blinks, known: Sequence[Jump], scale: float) -> tuple[JumpSearch, float]:
+def _search(blinks: Blinks, known: Sequence[Jump], scale: float, *, again: bool = False) -> tuple[JumpSearch, float]:
     """Examine one loss after another, the clearest first, in the picture shrunk by `scale`.
 
     The scan's `ample_window` is returned too.
@@ -91,7 +97,7 @@ def _search(blinks: Blinks, known: Sequence[Jump], scale: float) -> tuple[JumpSe
             steady = replace(blinks, xy=without_jumps(blinks, jumps).xy / scale)
             scan = PartnerScan(steady)
         loss, ample_window = scan.worst_loss(examined), scan.ample_window
-        if loss is None or (false_alarms >= _MOST_FALSE_ALARMS and loss.deviations < _CLEAR_LOSS):
+        if loss is None or ((again or false_alarms >= _MOST_FALSE_ALARMS) and loss.deviations < _CLEAR_LOSS):
             break
         if (switch := _switch(steady, loss)) is not None and switch not in bounds:
             switches.add(round(steady.frames[switch]))
@@ -110,7 +116,9 @@ def _search(blinks: Blinks, known: Sequence[Jump], scale: float) -> tuple[JumpSe
     # A jump would show if the picture is recognised where there is none.
     seen = all(_recognised(steady, int(share * len(steady))) for share in (0.3, 0.7))
     shortest_nm = SHORTEST_SURE_NM * scale if seen else None
-    return JumpSearch(tuple(jumps), tuple(sorted(breaks)), tuple(sorted(switches)), shortest_nm), ample_window
+    return JumpSearch(
+        tuple(jumps), tuple(sorted(breaks)), tuple(sorted(switches)), shortest_nm, false_alarms
+    ), ample_window
 
 
 def _recognised(blinks: Blinks, index: int) -> bool:
@@ -145,7 +153,8 @@ def _examine(blinks: Blinks, index: int, seen_in: int, scale: float) -> tuple[Ju
             if match.shift_nm is not None:
                 jump = _date(blinks, index, window, match.shift_nm, window)
                 if _confirmed(blinks, jump, window):
-                    return _date(blinks, index, window, match.shift_nm, max(window, _DATING_BLINKS)), False
+                    finer = _date(blinks, index, window, match.shift_nm, max(window, _DATING_BLINKS))
+                    return finer if finer.frame == jump.frame or _confirmed(blinks, finer, window) else jump, False
                 unmoved |= jump.length_nm < _LOCAL_NM  # they only drifted
             if match.unmoved >= _CLEAR_PEAK:
                 unmoved = True
@@ -207,6 +216,17 @@ def _confirmed(blinks: Blinks, jump: Jump, window: int) -> bool:
         if stayed >= moved + _CLEAR_PEAK:
             return False
     return True
+
+
+def refuted(blinks: Blinks, jump: Jump, others: Sequence[Jump]) -> bool:
+    """Whether the blinks as recorded stay in place at a jump, in the shortest window that sees anything."""
+    blinks = without_jumps(blinks, [other for other in others if other != jump])
+    index = int(np.searchsorted(blinks.frames, jump.frame - 0.5))
+    for power in range(10):
+        stayed, moved = _stayed_and_moved(blinks, index, _SHORTEST_WINDOW << power, jump)
+        if max(stayed, moved) >= _CLEAR_PEAK:
+            break
+    return stayed >= max(moved, _CLEAR_PEAK)
 
 
 def _stayed_and_moved(blinks: Blinks, index: int, window: int, jump: Jump) -> tuple[float, float]:
