@@ -51,7 +51,8 @@ class Kind:
     examples
         The built-in datasets' records, by id. They take no room until something is saved with them.
     migrate
-        Gives a folder that an earlier version wrote its `dataset.json`.
+        Is called with each folder that has no `dataset.json`. It converts what an earlier version left there, if
+        anything, and locks the folder for that.
     """
 
     folder: str
@@ -82,7 +83,12 @@ class Library:
         return self._listed()[1]
 
     def examples(self) -> list[Dataset]:
-        return [self._example(id_, record) for id_, record in self.kind.examples().items()]
+        """One whose saved work cannot be read is skipped too."""
+        found = []
+        for id_, record in self.kind.examples().items():
+            with suppress(InputError):
+                found.append(self._example(id_, record))
+        return found
 
     def find(self, id_: str) -> Dataset | None:
         """The dataset or example with this id, if there is one."""
@@ -94,19 +100,15 @@ class Library:
         self, paths: Sequence[Path], options: Mapping[str, Any] | None = None, *, progress: Progress = silent
     ) -> Dataset:
         """Read files as one dataset. Adding them again gives the same one, read anew if the options differ."""
-        for path in paths:
-            require_file(path)
-        name = re.sub(r"\.[A-Za-z][\w-]*$", "", paths[0].name.removesuffix(".gz"))  # a scan's number stays
-        watched = paths[:1] if self.kind.copy else paths  # a table is the same one with or without its sidecar
-        identity = hashlib.sha256("/".join([f"{name!a}", *map(file_digest, watched)]).encode()).hexdigest()[:12]
-        folder = self.folder / f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}-{identity}"
+        name, folder = self._name_and_folder(paths)
         known = None
         with suppress(InputError):  # adding it again mends it
             known = self._open(folder)
         if known is None:
             return self._create(folder, name, paths, options or {}, progress)
-        has_new_sidecar = len(paths) > len(watched) and list(paths) != known.files
-        if options or has_new_sidecar or not self._is_whole(known):
+        if self.kind.copy and paths[1:] and list(map(file_digest, paths[1:])) != _digests(known.files[1:]):
+            return self.read_again(known, options or {}, paths, progress=progress)  # it states what was answered
+        if options or not self._is_whole(known):
             return self.read_again(known, options or known.record.options, paths, progress=progress)
         return known
 
@@ -119,6 +121,8 @@ class Library:
         progress: Progress = silent,
     ) -> Dataset:
         """Correct how it was read, or from which files. Decisions stay; results go out of date if anything changed."""
+        if paths is None and self.kind.copy and self._name_and_folder(dataset.files)[1] != dataset.folder:
+            raise InputError(f"{dataset.files[0].name}: it has changed since it was added; add it as a new one.")
         paths = paths or dataset.files
         reading = self.kind.read(paths, options, progress)
         with dataset.changing() as now:
@@ -182,11 +186,19 @@ class Library:
                 dataset = dataset.refreshed()
         return dataset
 
+    def _name_and_folder(self, paths: Sequence[Path]) -> tuple[str, Path]:
+        for path in paths:
+            require_file(path)
+        name = re.sub(r"\.[A-Za-z][\w-]*$", "", paths[0].name.removesuffix(".gz"))  # a scan's number stays
+        watched = paths[:1] if self.kind.copy else paths  # a table is the same one with or without its sidecar
+        identity = hashlib.sha256("/".join([f"{name!a}", *map(file_digest, watched)]).encode()).hexdigest()[:12]
+        return name, self.folder / f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}-{identity}"
+
     def _listed(self, *, migrate: bool = True) -> tuple[list[Dataset], dict[str, str]]:
         found, faults, examples = [], {}, self.kind.examples()
         for folder in sorted(self.folder.glob("[!.]*/")):
             try:
-                if folder.name not in examples and (dataset := (self._open if migrate else open_dataset)(folder)):
+                if (dataset := (self._open if migrate else open_dataset)(folder)) and folder.name not in examples:
                     found.append(dataset)
             except (InputError, OSError) as error:
                 faults[folder.name] = describe(error)
@@ -194,15 +206,19 @@ class Library:
 
     def _open(self, folder: Path) -> Dataset | None:
         if self.kind.migrate and folder.is_dir() and not (folder / RECORD).exists():
-            with locked(folder):
-                if not (folder / RECORD).exists():
-                    self.kind.migrate(folder)
+            try:
+                self.kind.migrate(folder)
+            except OSError as error:
+                raise InputError(
+                    f"it was saved by an earlier version, and could not be converted. Nothing is lost. {describe(error)}"
+                ) from error
         return open_dataset(folder)
 
     def _example(self, id_: str, record: DatasetRecord) -> Dataset:
         example = Dataset(self.folder / id_, replace(record, example=True))
-        with suppress(InputError):
+        if not (example.folder / RECORD).exists():
             self._open(example.folder)
+        with suppress(InputError):  # a damaged record holds only results, which can be made again
             return example.refreshed()
         return example
 
@@ -237,3 +253,7 @@ class Library:
         if path.is_relative_to(self.workspace.folder("uploads")):
             return SourceFile(path.relative_to(self.workspace.root).as_posix())
         return SourceFile(str(path)) if self.kind.copy else SourceFile(str(path), file_digest(path), file_stamp(path))
+
+
+def _digests(paths: Sequence[Path]) -> list[str]:
+    return [file_digest(path) for path in paths if path.is_file()]

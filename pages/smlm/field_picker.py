@@ -1,160 +1,144 @@
 """Choosing among the workspace's fields, and adding more. The choice follows the user from page to page."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import streamlit as st
+from engine.smlm.methods import methods
 
+from engine.history import History
 from engine.smlm.field import Field
-from engine.smlm.formats import is_sidecar
-from engine.smlm.library import RAW_EXAMPLE, Library, LibraryField, Step
-from pages.smlm.table_questions import answers, offer_unit, open_asking
-from pages.widgets.charts import page_progress
-from pages.widgets.files import file_stamp, pick_files
-from pages.widgets.messages import plain, showing_errors
+from engine.workspace.datasets import Dataset, Slot
+from engine.workspace.decisions import Decision
+from engine.workspace.library import Library
+from engine.workspace.smlm.fields import (
+    ORIGINAL,
+    PREPARED,
+    RAW_EXAMPLE,
+    original_field,
+    prepared_field,
+    prepared_history,
+    tables_with_sidecars,
+)
+from engine.workspace.smlm.kind import FIELDS
+from pages.smlm.table_questions import ask, draw_options
+from pages.widgets.adding import add_datasets, correct_reading
+from pages.widgets.messages import plain
 from pages.widgets.session import current_workspace
+from pages.widgets.settings import Kept, bound
+from pages.widgets.subject import choose, describe_subject, pick_subject, subject_row, told_apart
 
-_FILES = "fields"
-_CHOSEN = "field_picker/chosen"
-_ADDED = "field_picker/added"
-_LEFT_OUT = "field_picker/left_out"
+_ROLE = "field"
+
+
+@dataclass(frozen=True)
+class _Several:
+    """The ids of the fields that are left out, so that one which is added later joins in."""
+
+    without: tuple[str, ...] = ()
 
 
 def current_library() -> Library:
-    return Library(current_workspace())
+    return Library(current_workspace(), FIELDS)
 
 
-def available_fields() -> list[LibraryField]:
-    """The user's fields or, while there are none, the simulated ones."""
+def available_fields(beside: Dataset | None = None) -> list[Dataset]:
+    """The user's fields; or the simulated ones, while there are none or if `beside` is one of those."""
     library = current_library()
-    return library.fields() or library.examples()
+    return library.examples() if beside and beside.record.example else library.datasets() or library.examples()
 
 
-def without_raw_example(entries: list[LibraryField]) -> list[LibraryField]:
+def without_raw_example(datasets: list[Dataset]) -> list[Dataset]:
     """The raw example joins work on several fields only once it is prepared."""
-    return [entry for entry in entries if entry.id != RAW_EXAMPLE or entry.has("prepared")]
+    return [dataset for dataset in datasets if dataset.id != RAW_EXAMPLE or dataset.result(PREPARED)]
 
 
-def load(entry: LibraryField, upto: Step = "segmented") -> Field:
-    """`entry.read(upto)`, kept in memory between reruns."""
-    return _load(entry.key(upto), entry, upto)
+def load(dataset: Dataset, slot: Slot[Field] = PREPARED) -> Field:
+    """The table in this slot under the dataset's name, kept in memory between reruns.
+
+    For `PREPARED` that is `prepared_field`: the original, if it was never prepared.
+    """
+    if slot is PREPARED and PREPARED.id not in dataset.record.results:
+        slot = ORIGINAL
+    return _load(dataset.key(slot), dataset, slot)
 
 
 @st.cache_resource(max_entries=4, show_spinner="Opening the field")
-def _load(key: str, _entry: LibraryField, _upto: Step) -> Field:
-    return _entry.read(_upto)
+def _load(key: str, _dataset: Dataset, _slot: Slot[Field]) -> Field:
+    if _slot in (ORIGINAL, PREPARED):
+        return original_field(_dataset) if _slot is ORIGINAL else prepared_field(_dataset)
+    return replace(_dataset.load(_slot), source=_dataset.name)
 
 
-def choose_field(entry: LibraryField) -> None:
+def choose_field(dataset: Dataset) -> None:
     """Make this the field that `pick_field` returns. Call it from a widget's callback, or before `st.rerun()`."""
-    st.session_state[_CHOSEN] = entry.id
+    choose(_ROLE, dataset.id)
 
 
-def pick_field(*, raw_example: bool = False) -> LibraryField:
-    """One field, chosen in the sidebar. With `raw_example`, the example to open on is the one that needs preparing."""
+def pick_field(*, raw_example: bool = False, history: Callable[[Dataset], History] = prepared_history) -> Dataset:
+    """Draw the row under the title, which names one field and its `history`, and offer to add more in the sidebar.
+
+    With `raw_example`, the example to open on is the one that needs preparing.
+    """
+    library, row = current_library(), subject_row()
+    own = _add_fields(library)
+    datasets = {dataset.id: dataset for dataset in (*own, *library.examples())}
+    default = RAW_EXAMPLE if raw_example and not own and RAW_EXAMPLE in datasets else next(iter(datasets))
+    with row:
+        dataset = datasets[pick_subject(_ROLE, "Field", {id_: each.name for id_, each in datasets.items()}, default)]
+        describe_subject(dataset.name, history(dataset), methods)
+    if not dataset.record.example:
+        _describe_reading(library, dataset)
+    return dataset
+
+
+def pick_fields() -> list[Dataset]:
+    """Draw the row under the title for several fields: all of them, until the user leaves some out. It may be empty."""
+    library, row = current_library(), subject_row()
+    datasets = {each.id: each for each in without_raw_example(_add_fields(library) or library.examples())}
+    kept = Kept(Decision("fields", _Several))
+    chosen = [dataset for id_, dataset in datasets.items() if id_ not in kept.value.without]
+    labels = dict(zip(datasets, told_apart([dataset.name for dataset in datasets.values()]), strict=True))
+
+    def changed(ids: list[str]) -> None:
+        kept.change(without=tuple(sorted((set(kept.value.without) | datasets.keys()) - set(ids))))
+
+    with row:
+        with st.popover(f"Fields: {len(chosen)} of {len(datasets)}", key="several_fields"):
+            ids, name = tuple(dataset.id for dataset in chosen), labels.__getitem__
+            bound(st.multiselect, "fields_used", ids, changed, "Fields", list(datasets), format_func=name, width=420)
+        if any(dataset.simulated for dataset in chosen):
+            st.badge("Simulated", icon=":material/science:", color="violet")
+        if not all(dataset.simulated for dataset in chosen):
+            st.badge("Measured", icon=":material/biotech:", color="green")
+        more = f" and {len(chosen) - 3} more" if len(chosen) > 3 else ""
+        if chosen:
+            st.markdown(f":small[{plain(', '.join(labels[each.id] for each in chosen[:3]) + more)}]", width="content")
+    return chosen
+
+
+def _describe_reading(library: Library, dataset: Dataset) -> None:
     with st.sidebar:
-        choice = st.container()
-        entries = {entry.id: entry for entry in _add_fields()}
-        wishes = st.session_state.get(_CHOSEN), st.query_params.get("field"), RAW_EXAMPLE if raw_example else None
-        entry = entries[next((wish for wish in wishes if wish in entries), next(iter(entries)))]
-        if wishes[0] in entries or wishes[1] in entries:
-            choose_field(entry)
-            st.query_params["field"] = entry.id  # so that a reload comes back to it
-        with choice:
-            st.session_state["field"] = entry.id
-            st.selectbox(
-                "Field",
-                list(entries),
-                format_func=lambda id_: entries[id_].name,
-                key="field",
-                on_change=lambda: st.session_state.update({_CHOSEN: st.session_state["field"]}),
-            )
-            _describe(entry)
-    return entry
+        for note in dataset.record.facts.get("notes", ()):
+            st.caption(f":material/info: {plain(note)}")
+        if st.button("How it was read", icon=":material/tune:", type="tertiary"):
+            st.dialog(f"How {plain(dataset.name)} was read")(correct_reading)(library, dataset, draw_options)
 
 
-def pick_fields() -> list[LibraryField]:
-    """Several fields, chosen in the sidebar: all of them, until the user leaves some out. It may be empty."""
-    with st.sidebar:
-        choice = st.container()
-        entries = {entry.id: entry for entry in without_raw_example(_add_fields())}
-        left_out = st.session_state.get(_LEFT_OUT, set())
-        st.session_state["several_fields"] = [id_ for id_ in entries if id_ not in left_out]
-        with choice.popover(f"Fields: {len(entries.keys() - left_out)} of {len(entries)}", width="stretch"):
-            chosen = st.multiselect(
-                "Fields",
-                list(entries),
-                format_func=lambda id_: entries[id_].name,
-                key="several_fields",
-                on_change=lambda: st.session_state.update(
-                    {_LEFT_OUT: entries.keys() - set(st.session_state["several_fields"])}
-                ),
-                width=420,
-            )
-        if any(entry.simulated for entry in entries.values()):
-            choice.caption("These fields are simulated. Add your own below.")
-    return [entry for id_, entry in entries.items() if id_ in chosen]
-
-
-def _describe(entry: LibraryField) -> None:
-    done = [step for step in ("prepared", "segmented") if step in entry.versions]
-    about = "This field is simulated" if entry.simulated else f"{entry.record['rows']:,} rows read"
-    st.caption(" · ".join([about, *done]))
-    for note in entry.record.get("notes", ()):
-        st.caption(f":material/info: {plain(note)}")
-    source = Path(entry.record.get("source", ""))
-    if (entry.record.get("notes") or "unit" in entry.record.get("options", ())) and source.is_file():
-        with st.popover("Change the unit", type="tertiary"):
-            if offer_unit(source, key=_FILES):
-                with showing_errors():
-                    current_library().add(source, **{**entry.record["options"], **answers(source, key=_FILES)})
-                    st.rerun()
-
-
-def _add_fields() -> list[LibraryField]:
-    """Offer to add and remove fields, take in the files that were picked, and return what is available."""
-    library = current_library()
-    own = library.fields()
-    panel = st.expander("Add or remove fields" if own else "Add your fields", expanded=not own)
-    with panel:
-        help_ = "Tables from ONI, ThunderSTORM, Picasso, Nikon, Zeiss and others. They are copied, never changed."
-        paths = pick_files("Localisation tables", key=_FILES, multiple=True, help=help_)
-    # A new pick is a new list, so a field that was removed can be added again.
-    if st.session_state.get(_ADDED, (None,))[0] is not paths:
-        st.session_state[_ADDED] = (paths, set())
-    added = st.session_state[_ADDED][1]
-    waiting = [path for path in paths if file_stamp(path) not in added and not is_sidecar(path)]
-    for number, path in enumerate(waiting):
-        with page_progress() as progress:
-            progress(number / len(waiting), f"Adding {path.name}")
-            add = partial(library.add, progress=progress) if len(waiting) == 1 else library.add
-            if entry := open_asking(path, add, key=_FILES):
-                if not added:
-                    choose_field(entry)
-                added.add(file_stamp(path))
-    if waiting and not own and all(file_stamp(path) in added for path in waiting):
-        st.rerun()  # folds the panel away, to make room for the page's own settings
-    if own := library.fields() if waiting else own:
-        with panel:
-            _offer_removal(library, own)
-    return own or library.examples()
-
-
-def _offer_removal(library: Library, entries: list[LibraryField]) -> None:
-    by_id = {entry.id: entry for entry in entries}
-
-    def remove() -> None:
-        with showing_errors():
-            for id_ in st.session_state["fields_to_remove"]:
-                library.remove(by_id[id_])
-        st.session_state["fields_to_remove"] = []
-
-    unwanted = st.multiselect(
-        "Remove from the workspace",
-        list(by_id),
-        format_func=lambda id_: by_id[id_].name,
-        key="fields_to_remove",
-        help="Deletes the copy and its results. Your file stays, and its tracing returns if you add it again.",
+def _add_fields(library: Library) -> list[Dataset]:
+    """Offer to add fields, take in the files that were picked, and return the user's own."""
+    own = library.datasets()
+    add_datasets(
+        library,
+        "Localisation tables",
+        key="fields",
+        ask=ask,
+        added=choose_field,
+        where=st.sidebar.expander("Add more fields" if own else "Add your fields", expanded=not own),
+        grouped=partial(tables_with_sidecars, library),
+        help="Tables from ONI, ThunderSTORM, Picasso, Nikon, Zeiss and others. They are copied, never changed.",
     )
-    if unwanted:
-        st.button(f"Remove {len(unwanted)}", on_click=remove, icon=":material/delete:")
+    for id_, why in library.unreadable().items():
+        st.warning(plain(f"The field {id_} is skipped: {why}"), icon=":material/warning:")
+    return own

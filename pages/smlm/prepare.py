@@ -1,63 +1,81 @@
 """Prepare: correct drift, group blinks, filter and crop a raw localisation table."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import Any, Literal
 
 import pandas as pd
 import streamlit as st
 
+from engine.errors import describe
 from engine.figures.preparation import close_ups, drift_figure
+from engine.running.batch import ItemOutcome
 from engine.smlm.field import Field
 from engine.smlm.formats import write_field, write_thunderstorm
-from engine.smlm.library import LibraryField
 from engine.smlm.preparation import Drift, Prepared, PrepareSettings, estimate_drift, prepare, write_drift
 from engine.smlm.preparation.pipeline import PROJECTION_NOTE, has_depth
-from engine.smlm.preparation.saving import drift_of, prepare_all, save_prepared, saved_settings
 from engine.storing.files import as_bytes
 from engine.storing.fingerprint import fingerprint
+from engine.workspace.datasets import Dataset
+from engine.workspace.decisions import Decision
+from engine.workspace.smlm.fields import ORIGINAL, PREPARED
+from engine.workspace.smlm.preparations import drift_of, prepare_all, saved_settings
 from pages.navigation import link_to
 from pages.smlm.field_picker import choose_field, current_library, load, pick_field
-from pages.smlm.prepare_parts.choices import Choices, show_sidebar
+from pages.smlm.prepare_parts.choices import FieldSettings, show_sidebar
 from pages.smlm.prepare_parts.selections import show_crop, show_filters
 from pages.widgets.charts import chart
 from pages.widgets.files import download
 from pages.widgets.jobs import find_job, start_job, watch_job
 from pages.widgets.messages import heading, plain, showing_errors
+from pages.widgets.settings import Kept
 
 _ROWS_FOR_A_JOB = 2_000_000
+_ALL = "prepare/all"
+_TABS = {"result": "Result", "filters": "Filters", "crop": "Crop"}
+
+
+@dataclass(frozen=True)
+class _Page:
+    tab: Literal["result", "filters", "crop"] = "result"
 
 
 def show() -> None:
     heading("Prepare", "Correct drift, merge the rows of each blink, and drop what should not be analysed.")
-    entry = pick_field(raw_example=True)
-    choices = Choices(entry)
+    dataset = pick_field(raw_example=True)
+    chosen, page = FieldSettings(dataset), Kept(Decision("prepare", _Page))
     with st.sidebar:
-        show_sidebar(choices)
-    field, settings = load(entry, "original"), choices.settings
-    if (drift := _drift(entry, field, settings.drift)) is None:
+        show_sidebar(chosen)
+    field, settings = load(dataset, ORIGINAL), chosen.value
+    if (drift := _drift(dataset, field, settings.drift)) is None:
         return
     prepared = None
-    with st.container(), showing_errors():
-        prepared = _prepare(entry.key("original"), fingerprint(settings), field, settings, drift)
-        _show_actions(entry, prepared, settings)
-    result, filters, crop = st.tabs(["Result", "Filters", "Crop"], key="prepare_tab", on_change="rerun")
+    with st.container():
+        with showing_errors():
+            prepared = _prepare(dataset.key(), fingerprint(settings), field, settings, drift)
+            _show_actions(dataset, prepared, settings)
+        if outcomes := watch_job(_ALL):
+            _show_outcomes(outcomes)
+    result, filters, crop = _tabs(page)
     if result.open and prepared is not None:
         with result:
             _show_result(field, prepared)
     if filters.open:
         with filters:
-            show_filters(field, prepared, choices)
+            show_filters(field, prepared, chosen)
     if crop.open:
         with crop:
-            show_crop(field, drift, choices)
+            show_crop(field, drift, chosen)
 
 
-def _drift(entry: LibraryField, field: Field, method: str) -> Drift | None:
+def _drift(dataset: Dataset, field: Field, method: str) -> Drift | None:
     if len(field) < _ROWS_FOR_A_JOB:
-        return _estimate_drift(entry.key("original"), method, field)
-    key = f"prepare/drift/{entry.key('original')}/{method}"
+        return _estimate_drift(dataset.key(), method, field)
+    key = f"prepare/drift/{dataset.key()}/{method}"
     job = find_job(key)
     if job is None or (job.state in ("failed", "cancelled") and st.button("Estimate drift again")):
-        start_job(key, partial(drift_of, entry, method))
+        start_job(key, partial(drift_of, dataset, method), title=f"Estimating the drift of {dataset.name}")
     drift: Drift | None = watch_job(key)
     return drift
 
@@ -72,36 +90,81 @@ def _prepare(field_key: str, settings_key: str, _field: Field, _settings: Prepar
     return prepare(_field, _settings, drift=_drift)
 
 
-def _show_actions(entry: LibraryField, prepared: Prepared, settings: PrepareSettings) -> None:
-    fields, all_key = current_library().fields(), f"prepare/all/{entry.id}/{fingerprint(settings)}"
+def _tabs(page: Kept[_Page]) -> Sequence[Any]:
+    def changed() -> None:
+        page.change(tab=st.session_state["prepare_tab"].lower())
+
+    return st.tabs(list(_TABS.values()), default=_TABS[page.value.tab], key="prepare_tab", on_change=changed)
+
+
+def _show_actions(dataset: Dataset, prepared: Prepared, settings: PrepareSettings) -> None:
+    fields = [] if dataset.record.example else current_library().datasets()
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(f"**{prepared.steps[0].rows_in:,}** rows in, **{len(prepared.field):,}** out")
-        if saved_settings(entry) == settings:
+        if _is_saved(dataset, prepared, settings):
             st.badge("Saved", icon=":material/check:", color="green")
-            link_to("segment", "Next: find the membranes")
-        elif st.button("Save for the next steps", type="primary", help=_saving_help(entry)):
+            link_to("segment", "Next: find the membranes", field=dataset.id)
+        elif st.button("Save for the next steps", type="primary", key=f"save-{dataset.id}"):
             with st.spinner("Saving"):
-                choose_field(save_prepared(entry, prepared.field, settings))
+                choose_field(dataset.save(PREPARED, prepared.field, settings, dataset.needs()))
             st.rerun()
         if len(fields) > 1 and st.button(
-            f"Prepare all {len(fields)} fields", help="With these settings. Each field keeps its own crop."
+            f"Prepare all {len(fields)} fields",
+            help="With these settings. Each field keeps the crop that you chose for it.",
+            disabled=bool((job := find_job(_ALL)) and job.active),
         ):
-            save_prepared(entry, prepared.field, settings)
-            start_job(all_key, partial(prepare_all, fields, settings))
+            start_job(_ALL, partial(prepare_all, fields, settings), title=f"Preparing {len(fields)} fields")
         with st.popover("Download", icon=":material/download:"):
-            name = f"{entry.name}-prepared"
-            download("Parquet for locpix", partial(as_bytes, write_field, prepared.field), f"{name}.parquet")
-            download("ThunderSTORM CSV", partial(as_bytes, write_thunderstorm, prepared.field), f"{name}.csv")
-            download("Drift CSV", partial(as_bytes, write_drift, prepared.drift), f"{entry.name}.drift.csv")
-    if lines := watch_job(all_key):
-        with st.expander(f"What became of the {len(lines)} fields", expanded=True):
+            _offer_downloads(dataset.name, prepared)
+    if not _is_saved(dataset, prepared, settings):
+        st.caption(_until_saved(dataset))
+
+
+def _is_saved(dataset: Dataset, prepared: Prepared, settings: PrepareSettings) -> bool:
+    """A table that an earlier version saved with these settings may differ from the one on show."""
+    saved = dataset.result(PREPARED)
+    same_steps = saved and saved.history.outcome.get("steps") == prepared.field.history.outcome["steps"]
+    return bool(same_steps) and saved_settings(dataset) == settings
+
+
+def _until_saved(dataset: Dataset) -> str:
+    if dataset.is_out_of_date(PREPARED):
+        return "The field was read again after it was prepared. The other pages wait until you save."
+    if (saved := dataset.result(PREPARED)) is None:
+        return "Until you save, the other pages use the table as it was read."
+    return (
+        f"This differs from the saved table ({saved.history.outcome['rows']:,} rows), which the other pages use until "
+        "you save. What was made from that table then goes out of date."
+    )
+
+
+def _offer_downloads(name: str, prepared: Prepared) -> None:
+    field, history = prepared.field, prepared.field.history
+    download("Parquet for locpix", partial(as_bytes, write_field, field), f"{name}-prepared.parquet")
+    download(
+        "ThunderSTORM CSV",
+        partial(as_bytes, write_thunderstorm, field),
+        f"{name}-prepared.csv",
+        help="ThunderSTORM reads only numbers, so this file has no room for the history; keep the Parquet with it.",
+    )
+    download("Drift CSV", partial(as_bytes, write_drift, prepared.drift), f"{name}.drift.csv", history=history)
+
+
+def _show_outcomes(outcomes: Sequence[ItemOutcome[Dataset, Dataset]]) -> None:
+    """What the last Prepare all did, as far as that still holds."""
+    now, lines = {dataset.id: dataset.result(PREPARED) for dataset in current_library().datasets()}, []
+    for outcome in (outcome for outcome in outcomes if outcome.item.id in now):
+        saved = now[outcome.item.id]
+        if outcome.error is not None and saved == outcome.item.result(PREPARED):
+            st.error(plain(f"Not prepared. {describe(outcome.error)}"), icon=":material/error:")
+        elif outcome.value and saved and saved == outcome.value.result(PREPARED):
+            drift, *_, last = saved.history.outcome["steps"]
+            lines.append(
+                f"{outcome.item.name}: {drift['rows_in']:,} rows in, {last['rows_out']:,} out. {drift['message']}"
+            )
+    if lines:
+        with st.expander(f"Prepared {len(lines)} of {len(outcomes)} fields"):
             st.text("\n".join(lines))
-
-
-def _saving_help(entry: LibraryField) -> str:
-    used = "the result that was saved before" if entry.has("prepared") else "the table as it was read"
-    redo = " The field will need segmenting again." if entry.has("segmented") else ""
-    return f"Until you save, the other pages use {used}. Your own file is never changed.{redo}"
 
 
 def _show_result(field: Field, prepared: Prepared) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -15,20 +16,19 @@ from engine.smlm.annotation import (
     Polygon,
     Seed,
     Tracing,
-    changing_tracing,
     file_label_image,
     file_labels,
     label_values,
     paint,
-    read_tracing,
-    shared_labels,
 )
-from engine.smlm.annotation.store import Sheet
 from engine.smlm.field import Field
-from engine.smlm.library import LibraryField
 from engine.smlm.rendering import Raster
+from engine.workspace.datasets import Dataset
+from engine.workspace.decisions import Decision
+from engine.workspace.smlm.fields import PREPARED
+from engine.workspace.smlm.tracings import TRACING, changing_tracing, shared_labels
 from pages.smlm.field_picker import current_library
-from pages.smlm.viewer import Action, Marker, Tool, field_viewer
+from pages.smlm.viewer import Action, LostActionsError, Marker, Tool, field_viewer
 
 _PANNING = "Scroll to zoom; drag with Space or the right button to pan."
 TOOLS = (
@@ -44,19 +44,19 @@ _HALO_NM, _HALO_PIXELS = 120.0, (1, 6)
 
 
 def tracing_canvas(
-    entry: LibraryField,
+    dataset: Dataset,
     field: Field,
     *,
     looks: Sequence[ChannelLook] | None = None,
     log: bool = True,
     opacity: float = 0.35,
 ) -> None:
-    """Show `field`, which is `load(entry, "prepared")`, with its labels, and save what is drawn.
+    """Show `field`, which is `load(dataset)`, with its labels, and save what is drawn.
 
-    A stroke is saved before the script reruns, so `read_tracing` anywhere on the page includes it.
+    A stroke is saved before the script reruns, so the tracing includes it anywhere on the page.
     """
-    tracing, table_key = read_tracing(entry), entry.key("prepared")
-    values = _values(table_key, field, (*shared_labels(entry), *tracing.labels))
+    tracing, table_key = dataset.decision(TRACING), dataset.key(PREPARED)
+    values = _values(table_key, field, (*shared_labels(dataset), *tracing.labels))
     counts = _count(table_key, tracing.key, values, field, tracing)
 
     def with_labels(picture: np.ndarray, raster: Raster) -> np.ndarray:
@@ -75,7 +75,7 @@ def tracing_canvas(
     field_viewer(
         field,
         key="tracing",
-        scene=entry.id,
+        scene=dataset.id,
         looks=looks,
         log=log,
         overlay=with_labels,
@@ -84,30 +84,35 @@ def tracing_canvas(
         tools=TOOLS,
         on_actions=save_actions,
         labels={name: label_colour(number) for name, number in values.items() if number},
-        history=(bool(tracing.edits), bool(tracing.undone)),
+        steps=tracing,
         durable=True,
-        height="calc(100vh - 320px)",
+        height="calc(100vh - 375px)",
     )
 
 
-def save_actions(actions: list[Action], sheet: Sheet = "tracing") -> None:
+def save_actions(actions: list[Action], sheet: Decision[Tracing] = TRACING) -> None:
     """Each action goes to the field that it was drawn on, which may no longer be the one on show."""
+    lost = False
     for scene, run in itertools.groupby(actions, lambda action: action.scene):
-        if entry := current_library().find(scene):
-            with changing_tracing(entry, sheet) as tracing:
-                for action in run:
-                    if action.id not in tracing.received:
-                        _carry_out(action, tracing)
-                        tracing.received.append(action.id)
+        if (dataset := current_library().find(scene)) is None:
+            lost = True
+            continue
+        with changing_tracing(dataset, sheet) as tracing:
+            for action in run:
+                if action.id not in tracing.received:
+                    _carry_out(action, tracing)
+                    tracing.received.append(action.id)
+    if lost:
+        raise LostActionsError("Not saved: the field that you drew on has been deleted from the workspace.")
 
 
 def _carry_out(action: Action, tracing: Tracing) -> None:
     if action.tool == "undo":
-        tracing.undo()
+        tracing.undo(action.target)
     elif action.tool == "redo":
-        tracing.redo()
+        tracing.redo(action.target)
     else:
-        tracing.add(_edit(action))
+        tracing.add(replace(_edit(action), id=action.id))
 
 
 def _edit(action: Action) -> Edit:

@@ -4,7 +4,7 @@ import base64
 import math
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
 
@@ -20,7 +20,14 @@ _FARTHEST_NM = 1e12
 
 
 @dataclass(frozen=True, eq=False)
-class Brush:
+class _Named:
+    """`id` is given when the edit joins a tracing, so that exactly this one can be undone."""
+
+    id: str = field(default="", kw_only=True, compare=False, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Brush(_Named):
     """Labels everything within half of `width_nm` of the line through `points`, of shape (point, 2)."""
 
     points: np.ndarray
@@ -34,7 +41,7 @@ class Brush:
 
 
 @dataclass(frozen=True, eq=False)
-class Polygon:
+class Polygon(_Named):
     """Labels everything inside the outline through `points`; where the outline crosses itself, by the even-odd rule."""
 
     points: np.ndarray
@@ -45,7 +52,7 @@ class Polygon:
 
 
 @dataclass(frozen=True)
-class Seed:
+class Seed(_Named):
     """A point inside one cell, or in the space between cells. It labels nothing."""
 
     kind: Literal["cell", "background"]
@@ -59,7 +66,7 @@ class Seed:
 
 
 @dataclass(frozen=True)
-class Mask:
+class Mask(_Named):
     """Puts a label exactly where an image is true, and takes it from everywhere else. Make one with `Mask.of`."""
 
     raster: Raster
@@ -80,7 +87,7 @@ class Mask:
 
 
 @dataclass(frozen=True)
-class Clear:
+class Clear(_Named):
     """Removes every label, those that came with the file included, and every seed."""
 
 
@@ -98,7 +105,7 @@ def edit_from(record: Mapping[str, Any]) -> Edit:
     """The inverse of `edit_record`."""
     try:
         kind = _TYPES[record["type"]]
-        values = {field.name: record[field.name] for field in fields(kind)}
+        values = {each.name: {"id": "", **record}[each.name] for each in fields(kind)}
         if kind is Mask:
             values["raster"] = Raster(**values["raster"])
         if not isinstance(values.get("label", ""), str):

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class Tracing:
     done : bool
         Whether the user has called the field finished.
     traced_on : str
-        The version of the field's table under the last edit.
+        The version of the field's table on which the edits were begun, or last checked.
     key : str
         For caches: it changes with every edit, undo and redo, and with `done`.
     """
@@ -40,23 +40,29 @@ class Tracing:
         """The names that the edits paint."""
         return list(dict.fromkeys(edit.label for edit in self.edits if not isinstance(edit, Seed | Clear)))
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether nothing has been drawn since it was last cleared."""
+        return not self._since_clearing()
+
     def add(self, edit: Edit) -> None:
-        self.edits.append(edit)
+        self.edits.append(edit if edit.id else replace(edit, id=secrets.token_hex(6)))
         self.undone.clear()
         self.key = secrets.token_hex(8)
 
     def mark(self, *, done: bool) -> None:
         self.done, self.key = done, secrets.token_hex(8)
 
-    def undo(self) -> None:
-        self._move_last(self.edits, self.undone)
+    def undo(self, id_: str = "") -> None:
+        """Take back the edit with this id, if it is still there; without an id, the last."""
+        self._move(id_, self.edits, self.undone)
 
-    def redo(self) -> None:
-        self._move_last(self.undone, self.edits)
+    def redo(self, id_: str = "") -> None:
+        self._move(id_, self.undone, self.edits)
 
-    def _move_last(self, source: list[Edit], target: list[Edit]) -> None:
-        if source:
-            target.append(source.pop())
+    def _move(self, id_: str, source: list[Edit], target: list[Edit]) -> None:
+        if places := [place for place, edit in enumerate(source) if id_ in ("", edit.id)]:
+            target.append(source.pop(places[-1]))
             self.key = secrets.token_hex(8)
 
     def seeds(self, kind: str) -> np.ndarray:

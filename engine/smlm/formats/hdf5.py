@@ -18,10 +18,10 @@ _PIXELSIZE = re.compile(rb"""(?m)(?:^|[{,\s]")Pixelsize"?: *['"]?(\d+\.?\d*(?:[e
 _NOT_A_TABLE = "this is not a localisation table from Picasso, DECODE or SMAP."
 
 
-def read_hdf5(path: Path) -> StoredTable:
+def read_hdf5(path: Path, sidecar: Path | None = None) -> StoredTable:
     with h5py.File(path, "r") as file:
         if isinstance(locs := member(file, "locs"), h5py.Dataset) and locs.dtype.names:
-            return _picasso(file, locs, path)
+            return _picasso(file, locs, sidecar or path.with_suffix(".yaml"))
         if isinstance(data := member(file, "data"), h5py.Group) and "xyz" in data:
             return _decode(file, data)
     return read_smap(path)
@@ -42,12 +42,12 @@ def _check_shapes(shapes: list[matlab.Shape]) -> None:
     limits.TABLE_BYTES.check(8 * sum(map(math.prod, shapes)))
 
 
-def _picasso(file: h5py.File, locs: h5py.Dataset, path: Path) -> StoredTable:
+def _picasso(file: h5py.File, locs: h5py.Dataset, sidecar: Path) -> StoredTable:
     check_size(locs.size, count_columns(locs.dtype))
     if locs.dtype.hasobject:  # their size is known only once they are read
         raise InputError("its table has columns of varying length, which Picasso does not write.")
     metadata = b""
-    if (sidecar := path.with_suffix(".yaml")).is_file():
+    if sidecar.is_file():
         with naming(sidecar.name):
             METADATA_BYTES.check(sidecar.stat().st_size)
         metadata = sidecar.read_bytes()

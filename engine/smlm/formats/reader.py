@@ -22,16 +22,17 @@ _KIND = "a localisation table"
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
-def read_field(path: str | Path, *, progress: Progress = silent, **options: Any) -> Field:
+def read_field(path: str | Path, *, sidecar: Path | None = None, progress: Progress = silent, **options: Any) -> Field:
     """Read a localisation table in any known format, with every length in nm.
 
     `options` are those of `TableOptions`, such as `columns`, `unit`, `pixel_nm`, `decimal` and `channel_names`.
-    Where one is needed and missing, a `MissingSettingError` names it.
+    Where one is needed and missing, a `MissingSettingError` names it. `sidecar` is Picasso's YAML file, if that
+    is not beside the table.
     """
     path, answers = Path(path), TableOptions(**options)
     with reading(path, _KIND), ThreadPoolExecutor(1) as meanwhile:
         progress(0.0, f"Reading {path.name}")
-        stored = _read_stored(path, answers.decimal, progress)
+        stored = _read_stored(path, answers.decimal, progress, sidecar)
         origin = None if stored.history else meanwhile.submit(Origin.of_files, [path])
         field, found = to_field(stored, path, answers)
         if not len(field):
@@ -79,7 +80,7 @@ def _range(field: Field, column: str) -> list[float] | None:
     return [values.min().item(), values.max().item()] if len(values) else None
 
 
-def _read_stored(path: Path, decimal: str | None, progress: Progress) -> StoredTable:
+def _read_stored(path: Path, decimal: str | None, progress: Progress, sidecar: Path | None = None) -> StoredTable:
     with path.open("rb") as file:
         start = file.read(520)
     if start.startswith(b"PAR1"):
@@ -89,7 +90,7 @@ def _read_stored(path: Path, decimal: str | None, progress: Progress) -> StoredT
     if (is_hdf5 := _HDF5_SIGNATURE in (start[:8], start[512:])) or start.startswith(b"MATLAB "):
         from engine.smlm.formats import hdf5
 
-        return hdf5.read_hdf5(path) if is_hdf5 else hdf5.read_smap(path)
+        return hdf5.read_hdf5(path, sidecar) if is_hdf5 else hdf5.read_smap(path)
     if is_sidecar(path):
         raise InputError("this is Picasso's sidecar, not a localisation table; open the HDF5 file of the same name.")
     return read_text(path, decimal=decimal, progress=progress)

@@ -21,7 +21,7 @@ def align_channels(field: Field, beads: list[Bead]) -> tuple[Field, str]:
         return field, "Channels were not aligned: that needs beads in at least two of them."
     names, reference = field.channel_names, min(centres)
     x, y = (field.table[axis].to_numpy(np.float64, copy=True) for axis in "xy")
-    reports = []
+    reports, aligned = [], field
     for channel in (channel for channel in range(len(names)) if channel != reference):
         moving, fixed = _matched(centres.get(channel, np.empty((0, 2))), centres[reference])
         if not len(moving):
@@ -30,13 +30,14 @@ def align_channels(field: Field, beads: list[Bead]) -> tuple[Field, str]:
         transform, error_nm = _fit(moving, fixed)
         rows = np.flatnonzero(field.channels == channel)
         x[rows], y[rows] = (np.column_stack([x[rows], y[rows]]) @ transform[:2] + transform[2]).T
+        aligned = field.with_columns(x=x, y=y)
         moved_nm = np.hypot(*(moving @ transform[:2] + transform[2] - moving).T).mean()
         check = f", which leaves {error_nm:.1f} nm on a bead held out" if len(moving) > 1 else ""
         reports.append(
             f"Channel {names[channel]} was moved {moved_nm:.0f} nm onto {names[reference]} by "
             f"{len(moving)} bead{'s' * (len(moving) > 1)}{check}."
         )
-    return field.with_columns(x=x, y=y), " ".join(reports)
+    return aligned, " ".join(reports)
 
 
 def _matched(moving: np.ndarray, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

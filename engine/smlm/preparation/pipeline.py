@@ -46,6 +46,7 @@ class _Run:
     def __init__(self, field: Field) -> None:
         self.field, self.keep = field, np.ones(len(field), bool)
         self.steps: list[Step] = []
+        self.applied: dict[str, Any] = {"aligned": False, "frame_windows": {}, "filters": {}, "grouped": False}
 
     def report(self, name: str, message: str) -> None:
         rows = int(np.count_nonzero(self.keep))
@@ -59,6 +60,7 @@ class _Run:
 
     def filter(self, quantity: str, limits: Range) -> None:
         if quantity in self.field.table:
+            self.applied["filters"][quantity] = limits
             self.narrow(FILTERS[quantity], within(self.field.table[quantity].to_numpy(), limits), _kept(limits))
         else:
             self.report(FILTERS[quantity], "The table has no such column, so nothing was removed.")
@@ -66,7 +68,7 @@ class _Run:
     def group(self, radius_nm: float, frames_apart: int) -> None:
         # Handed over and not kept, so that a large table is freed as it is merged.
         self.field = group_blinks(vars(self).pop("field"), radius_nm, frames_apart, self.keep)
-        self.keep = np.ones(len(self.field), bool)
+        self.keep, self.applied["grouped"] = np.ones(len(self.field), bool), True
 
 
 def prepare(
@@ -83,7 +85,9 @@ def prepare(
     del field
     run.report("Drift", drift.message + ("" if settings.remove_beads else _beads_left_in(run.field, drift)))
     if settings.align_channels:
-        run.field, message = align_channels(run.field, drift.beads)
+        run.field, message = align_channels(unaligned := run.field, drift.beads)
+        run.applied["aligned"] = run.field is not unaligned
+        del unaligned
         run.report("Channel alignment", message)
     if settings.remove_beads:
         found = f"Beads found: {count_beads(run.field, drift.beads) or 'none'}."
@@ -101,7 +105,8 @@ def prepare(
     if "duration" in settings.filters:
         run.filter("duration", settings.filters["duration"])
     result = run.field if run.keep.all() else run.field.take(run.keep)
-    history = earlier.then(PREPARED, settings, rows=len(result), steps=run.steps)
+    applied = {**run.applied, "drift": drift.source, "jumps": len(drift.jumps)}
+    history = earlier.then(PREPARED, settings, rows=len(result), steps=run.steps, applied=applied)
     progress(1.0, "Prepared")
     return Prepared(result.with_history(history), drift, tuple(run.steps), durations)
 
@@ -152,6 +157,7 @@ def _keep_frame_windows(run: _Run, settings: PrepareSettings) -> None:
     if not windows and (settings.frame_windows or settings.channel_turns):
         reason = "The channels do not take equal turns" if "frame" in run.field.table else "There are no frame numbers"
         run.report("Frame windows", f"{reason}, so nothing was removed.")
+    run.applied["frame_windows"] = windows
     for name, limits in windows.items():
         run.narrow(
             f"Frames of channel {name}" if name else "Frames", in_frame_window(run.field, name, limits), _kept(limits)

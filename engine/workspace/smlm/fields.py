@@ -12,7 +12,8 @@ from engine.smlm.field import Field
 from engine.smlm.simulation import simulate_field, simulation_history
 from engine.storing.fingerprint import fingerprint
 from engine.workspace.datasets import Dataset, DatasetRecord, Need, Result, Slot
-from engine.workspace.library import Reading
+from engine.workspace.library import Library, Reading
+from engine.workspace.uploads import unused_uploads
 
 RAW_EXAMPLE = "simulated-raw"
 _EXAMPLES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -46,11 +47,40 @@ PREPARED = Slot("prepared", "preparation", ".parquet", write_table, read_table, 
 
 
 def read_files(paths: Sequence[Path], options: Mapping[str, Any], progress: Progress = silent) -> Reading:
-    """Read a table, which comes first in `paths`, with `read_field`'s options."""
+    """Read a table, and its YAML file if that follows it in `paths`, with `read_field`'s options."""
     from engine.smlm.formats import read_field
 
-    field = read_field(paths[0], progress=part(progress, 0, 0.8), **options)
-    return Reading(field.history, field_facts(len(field), field.bounds, field.notes), field)
+    if _is_yaml(paths[0]):
+        raise InputError(f"{paths[0].name}: this only describes a table; add it together with Picasso's HDF5 file.")
+    field = read_field(paths[0], sidecar=next(iter(paths[1:]), None), progress=part(progress, 0, 0.8), **options)
+    used = field.history.outcome.get("columns", {}) if field.history.step == READ else {}
+    columns = {"used_columns": used, "other_columns": [name for name in field.table if name not in used]}
+    return Reading(field.history, field_facts(len(field), field.bounds, field.notes) | columns, field)
+
+
+def tables_with_sidecars(library: Library, paths: Sequence[Path]) -> list[list[Path]]:
+    """Divide picked files into fields. A YAML file goes with the HDF5 file of its name: one that was picked with it,
+    else the latest upload that could not be read yet, else the only field that has one."""
+    sidecars = [path for path in paths if _is_yaml(path)]
+    groups = [[path] for path in paths if path not in sidecars]
+    for sidecar in sidecars:
+        waiting = [group for group in groups if len(group) == 1 and _describes(sidecar, group[0])]
+        if waiting:
+            min(waiting, key=lambda group: group[0].parent != sidecar.parent).append(sidecar)
+            continue
+        unread = [path for path in unused_uploads(library.workspace) if _describes(sidecar, path)]
+        known = [path for dataset in library.datasets() for path in dataset.files[:1] if _describes(sidecar, path)]
+        tables = sorted(unread, key=lambda path: path.stat().st_mtime)[-1:] or known
+        groups.append([*tables, sidecar] if len(tables) == 1 else [sidecar])
+    return groups
+
+
+def _is_yaml(path: Path) -> bool:
+    return path.suffix.lower() == ".yaml"
+
+
+def _describes(sidecar: Path, table: Path) -> bool:
+    return table.stem == sidecar.stem and table.suffix.lower() in (".hdf5", ".h5")
 
 
 def field_facts(rows: int, bounds: Sequence[float], notes: Sequence[str]) -> dict[str, Any]:
@@ -82,8 +112,8 @@ def prepared_field(dataset: Dataset) -> Field:
 
 
 def prepared_history(dataset: Dataset) -> History:
-    """That of `prepared_field`, without opening the table."""
-    return result.history if (result := _preparation(dataset)) else dataset.record.history
+    """That of the preparation if there is a current one, else that of the reading."""
+    return result.history if (result := dataset.result(PREPARED)) else dataset.record.history
 
 
 def prepared_needs(dataset: Dataset) -> tuple[Need, ...]:

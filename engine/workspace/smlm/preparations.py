@@ -29,6 +29,10 @@ class PreparationChoice:
     settings: PrepareSettings | None = None
     placing: str = ""
 
+    def for_(self, dataset: Dataset) -> PrepareSettings:
+        settings = self.settings or PrepareSettings()
+        return settings if self.placing == placing(dataset) else replace(settings, crop_nm=None)
+
 
 PREPARATION = Decision("preparation", PreparationChoice)
 
@@ -40,9 +44,7 @@ def saved_settings(dataset: Dataset) -> PrepareSettings | None:
 
 def chosen_settings(dataset: Dataset) -> PrepareSettings:
     """Those last chosen for this field, or the defaults."""
-    choice = dataset.decision(PREPARATION)
-    settings = choice.settings or PrepareSettings()
-    return settings if choice.placing == placing(dataset) else replace(settings, crop_nm=None)
+    return dataset.decision(PREPARATION).for_(dataset)
 
 
 def choose_settings(dataset: Dataset, settings: PrepareSettings) -> None:
@@ -51,12 +53,14 @@ def choose_settings(dataset: Dataset, settings: PrepareSettings) -> None:
 
 def prepare_field(dataset: Dataset, settings: PrepareSettings, *, progress: Progress = silent) -> Dataset:
     """Prepare a field and save it, unless that is done already. Its page then shows these settings."""
+    before = dataset.decision(PREPARATION)
     if not (dataset := dataset.refreshed()).is_done(PREPARED, settings):
         progress(0.0, f"Opening {dataset.name}")
         with naming(dataset.name):
             prepared = preparation.prepare(original_field(dataset), settings, progress=part(progress, 0.1, 0.9))
         dataset = dataset.save(PREPARED, prepared.field, settings, dataset.needs())
-    choose_settings(dataset, settings)
+    used = PreparationChoice(settings, placing(dataset))
+    dataset.decide(PREPARATION, lambda now: used if now == before else now)  # a choice made meanwhile stays
     return dataset
 
 

@@ -29,11 +29,9 @@ def changing_tracing(dataset: Dataset, sheet: Decision[Tracing] = TRACING) -> It
     """Yield the saved tracing to be changed, and save it, whole or not at all."""
     with dataset.changing():
         tracing = dataset.decision(sheet)
-        key = tracing.key
+        if tracing.is_blank and tracing.traced_on != table_version(dataset):
+            tracing.done, tracing.traced_on = False, table_version(dataset)
         yield tracing
-        if tracing.key != key:
-            tracing.done = _is_done(dataset, tracing)  # a stroke on a changed table does not vouch for the rest
-            tracing.traced_on = table_version(dataset)
         dataset.decide(sheet, lambda _: tracing)
 
 
@@ -51,6 +49,19 @@ def mark_done(dataset: Dataset, *, done: bool = True) -> None:
         if done != is_done(dataset):
             tracing.traced_on = table_version(dataset)
             tracing.mark(done=done)
+
+
+def has_moved(dataset: Dataset) -> bool:
+    """Whether the field was read or prepared again after it was traced, and nobody has checked the strokes since."""
+    tracing = dataset.decision(TRACING)
+    return not tracing.is_blank and tracing.traced_on != table_version(dataset)
+
+
+def confirm_strokes(dataset: Dataset) -> None:
+    """Say that the strokes still fit the table that `dataset` has. A field that was done is done again."""
+    with changing_tracing(dataset) as tracing:
+        tracing.traced_on = table_version(dataset)
+        tracing.mark(done=tracing.done)
 
 
 def is_done(dataset: Dataset) -> bool:

@@ -10,9 +10,10 @@ import numpy as np
 import streamlit as st
 import streamlit_drawable_canvas
 
-from engine.errors import EXPECTED_FAILURES, describe
+from engine.errors import EXPECTED_FAILURES, InputError, describe
 from engine.figures.fields import ChannelLook, as_data_url, channel_looks, field_picture
 from engine.figures.style import length_label, scale_bar_nm
+from engine.smlm.annotation.tracing import Tracing
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
 from pages.widgets.messages import plain
@@ -21,7 +22,7 @@ from pages.widgets.session import current_workspace
 Overlay = Callable[[np.ndarray, Raster], np.ndarray]
 
 _HERE = Path(__file__).parent
-_SCRIPTS = ("outbox", "brush", "stage", "gestures", "viewer")
+_SCRIPTS = ("outbox", "brush", "steps", "stage", "gestures", "viewer")
 _CANVAS_FILES = Path(streamlit_drawable_canvas.__file__).parent / "frontend" / "build"
 _CANVAS_ROUTE = "_stcore/bidi-components/streamlit-drawable-canvas.streamlit_drawable_canvas"
 _CANVAS_SCRIPT = f"{_CANVAS_ROUTE}/{next(_CANVAS_FILES.glob('index-*.js')).name}"
@@ -59,7 +60,10 @@ class Marker:
 
 @dataclass(frozen=True)
 class Action:
-    """One use of a tool, or of "undo" or "redo", on the field called `scene`. `points` are (x, y) in nm."""
+    """One use of a tool, or of "undo" or "redo", on the field called `scene`. `points` are (x, y) in nm.
+
+    `target` is the id of the action to undo or redo, in a viewer that was given `steps`.
+    """
 
     id: str
     scene: str
@@ -67,6 +71,11 @@ class Action:
     points: list[list[float]]
     width_nm: float
     label: str
+    target: str = ""
+
+
+class LostActionsError(InputError):
+    """From `on_actions`: some can never be saved, so the browser need not keep any for another try."""
 
 
 def field_viewer(
@@ -84,6 +93,7 @@ def field_viewer(
     labels: Mapping[str, str] | None = None,
     width_nm: float = 600.0,
     history: tuple[bool, bool] | None = None,
+    steps: Tracing | None = None,
     durable: bool = False,
     height: str = "calc(100vh - 270px)",
 ) -> None:
@@ -101,6 +111,8 @@ def field_viewer(
         The colour of each label that can be chosen.
     history : (can undo, can redo), optional
         Adds those two buttons.
+    steps : Tracing, optional
+        In place of `history`: the buttons then name the edit that they mean, which is never another open tab's.
     durable : bool
         Keep actions in the browser until `on_actions` has taken them without an error. One may then come twice.
     """
@@ -128,6 +140,7 @@ def field_viewer(
         "labels": [{"name": name, "colour": colour} for name, colour in (labels or {}).items()],
         "width_nm": width_nm,
         "history": history,
+        "steps": steps and {name: [edit.id for edit in getattr(steps, name)] for name in ("edits", "undone")},
         "brush_library": _CANVAS_SCRIPT,
         "outbox": outbox if durable else None,
         "serial": message.get("serial"),
@@ -155,12 +168,16 @@ def _message(key: str) -> Mapping[str, Any]:
 def _deliver(key: str, on_actions: Callable[[list[Action]], None] | None, durable: bool) -> None:
     taken = st.session_state.setdefault(f"{key}/taken", set())
     sent = [action for action in _message(key).get("actions", ()) if action["id"] not in taken]
-    error = ""
+    if not sent:
+        return
+    error, try_again = "", False
     try:
-        if sent and on_actions:
-            on_actions([Action(**{name: action[name] for name in Action.__annotations__}) for action in sent])
+        if on_actions:
+            on_actions(
+                [Action(**{name: action[name] for name in Action.__annotations__ if name in action}) for action in sent]
+            )
     except EXPECTED_FAILURES as failure:
-        error = describe(failure)
-    if not (error and durable):
+        error, try_again = describe(failure), durable and not isinstance(failure, LostActionsError)
+    if not try_again:
         taken.update(action["id"] for action in sent)
     st.session_state[f"{key}/error"] = error

@@ -10,9 +10,10 @@ class Outbox {
 
   add(content) {
     this.lastTime = Math.max(Date.now(), this.lastTime + 1); // ids sort in the order of the actions
-    const action = { ...content, id: `${this.lastTime.toString(36)}-${Math.random().toString(36).slice(2, 8)}` };
+    const action = { ...content, id: [this.lastTime.toString(36), TAB, randomWord()].join("-") };
     this.actions.push(action);
     if (this.prefix) stored(() => localStorage.setItem(this.prefix + action.id, JSON.stringify(action)));
+    return action;
   }
 
   confirm(ids) {
@@ -32,3 +33,4 @@ function stored(use) {
 
 const recall = (name) => stored(() => JSON.parse(sessionStorage.getItem(`nanoloupe/${name}`)));
 const remember = (name, value) => stored(() => sessionStorage.setItem(`nanoloupe/${name}`, JSON.stringify(value)));
+const randomWord = () => Math.random().toString(36).slice(2, 8);

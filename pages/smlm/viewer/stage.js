@@ -3,6 +3,13 @@
 const FINEST_PIXEL_NM = 0.2;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
+// Correcting drift moves a field's edges by far less than this share of its size.
+const SAME_FIELD_SHARE = 0.05;
+function nearlySame(bounds, others) {
+  const size = Math.max(bounds[1] - bounds[0], bounds[3] - bounds[2]);
+  return Boolean(others) && bounds.every((edge, index) => Math.abs(edge - others[index]) <= SAME_FIELD_SHARE * size);
+}
+
 class Stage {
   constructor(element) {
     this.element = element;
@@ -10,9 +17,11 @@ class Stage {
   }
 
   open(scene, bounds) {
-    const changed = scene !== this.scene;
+    const changed = scene !== this.scene || !nearlySame(bounds, this.bounds);
     Object.assign(this, { scene, bounds });
-    if (changed) Object.assign(this, { picture: null, zoomed: recall(`view/${scene}`) });
+    if (!changed) return;
+    const kept = recall(`view/${scene}`); // it means nothing once the field has another unit, or is cropped
+    Object.assign(this, { picture: null, zoomed: kept && nearlySame(bounds, kept.bounds) ? kept : null });
   }
 
   measure() {
@@ -50,7 +59,7 @@ class Stage {
   look(centre) {
     const [left, right, top, bottom] = this.bounds;
     this.zoomed = centre && { ...centre, x: clamp(centre.x, left, right), y: clamp(centre.y, top, bottom) };
-    remember(`view/${this.scene}`, this.zoomed);
+    remember(`view/${this.scene}`, this.zoomed && { ...this.zoomed, bounds: this.bounds });
   }
 
   pan(columns, rows) {
@@ -65,7 +74,7 @@ class Stage {
     this.look(pixel < this.whole.pixel ? { ...centre, pixel } : null);
   }
 
-  draw(shapes, markers) {
+  draw(picture, shapes, markers) {
     const ratio = window.devicePixelRatio;
     const { left, top, pixel, width, height } = this.view;
     Object.assign(this.canvas, { width: width * ratio, height: height * ratio });
@@ -75,8 +84,8 @@ class Stage {
     pen.scale(ratio, ratio);
     const [x0, x1, y0, y1] = this.bounds;
     pen.fillRect(...this.toScreen([x0, y0]), (x1 - x0) / pixel, (y1 - y0) / pixel);
-    if (this.picture) {
-      const { image, view } = this.picture;
+    if (picture) {
+      const { image, view } = picture;
       const scale = view.pixel / pixel;
       pen.drawImage(image, ...this.toScreen([view.left, view.top]), view.width * scale, view.height * scale);
     }
@@ -87,11 +96,11 @@ class Stage {
     markers.forEach((marker) => this.drawMarker(pen, marker));
   }
 
-  drawShape(pen, { points, width_nm, colour, gesture }) {
+  drawShape(pen, { points, width_nm, colour, gesture, opacity = "66" }) {
     if (gesture === "click") return this.drawMarker(pen, { x: points[0][0], y: points[0][1], colour });
     pen.beginPath();
     [points[0], ...points].forEach((point) => pen.lineTo(...this.toScreen(point)));
-    pen.fillStyle = pen.strokeStyle = `${colour}66`;
+    pen.fillStyle = pen.strokeStyle = `${colour}${opacity}`;
     if (gesture === "polygon") {
       pen.fill("evenodd");
       pen.strokeStyle = colour;

@@ -8,6 +8,7 @@ class Viewer {
     Object.assign(this, { root, corners: [], serial: 0, retryMs: FIRST_RETRY_MS, updates: 0 });
     this.stage = new Stage(this.find(".stage"));
     this.outbox = new Outbox(data.outbox);
+    this.steps = new Steps(this.outbox);
     this.choice = { width_nm: data.width_nm, ...recall(`tools/${data.key}`) };
     this.listening = new AbortController();
     const on = (target, name, act, options) =>
@@ -59,9 +60,10 @@ class Viewer {
     const update = ++this.updates;
     const image = Object.assign(new Image(), { src: data.picture });
     if (!this.stage.size) this.stage.measure();
-    await image.decode();
+    await Promise.all([image.decode(), this.steps.findOpenTabs()]);
     if (update !== this.updates || this.listening.signal.aborted) return;
-    this.stage.picture = { image, view: data.view, bar: data.scale_bar };
+    this.stage.picture = { image, view: data.view, bar: data.scale_bar, markers: data.markers };
+    this.steps.update(data.scene, data.steps, this.stage.picture);
     this.outbox.confirm(data.taken);
     if (data.serial === this.serial || data.serial === null) this.heardBack();
     this.refresh();
@@ -113,7 +115,7 @@ class Viewer {
 
   act(mark, points) {
     const rounded = points.map((point) => point.map((nm) => Math.round(nm * 100) / 100));
-    this.outbox.add({ ...mark, points: rounded });
+    this.steps.made(this.outbox.add({ ...mark, points: rounded }));
     this.send();
     this.draw();
   }
@@ -148,8 +150,9 @@ class Viewer {
   }
 
   step(name) {
-    if (name === "undo" && this.corners.length) this.dropCorners(1);
-    else if (this.data.history) this.act({ ...this.mark, tool: name, gesture: null }, []);
+    if (name === "undo" && this.corners.length) return this.dropCorners(1);
+    const target = this.steps.next(name);
+    if (target || this.data.history) this.act({ ...this.mark, tool: name, gesture: null, target }, []);
   }
 
   beginStroke() {
@@ -209,8 +212,8 @@ class Viewer {
   }
 
   buildBar() {
-    const { tools, labels, legend, history } = this.data;
-    this.find(".history").hidden = !history;
+    const { tools, labels, legend, history, steps } = this.data;
+    this.find(".history").hidden = !history && !steps;
     const content = JSON.stringify([tools, labels, legend]);
     if (content === this.barContent) return;
     this.barContent = content;
@@ -229,9 +232,10 @@ class Viewer {
   draw() {
     const { stage, data, mark, corners } = this;
     const { pixel, width, height } = stage.view;
-    const shapes = this.outbox.actions.filter(({ scene, gesture }) => scene === data.scene && gesture);
+    const { picture, shapes } = this.steps.preview(data.scene, stage.picture);
     if (corners.length) shapes.push({ ...mark, points: [...corners, stage.toNm(this.hovered ?? [0, 0])] });
-    stage.draw(shapes, [...data.markers, ...corners.slice(0, 1).map(([x, y]) => ({ x, y, colour: mark.colour }))]);
+    const start = corners.slice(0, 1).map(([x, y]) => ({ x, y, colour: mark.colour }));
+    stage.draw(picture, shapes, [...(picture?.markers ?? []), ...start]);
     const strokeWidth = mark.width_nm / pixel;
     const brush = { canvasWidth: width, canvasHeight: height, strokeWidth, strokeColor: `${mark.colour}66` };
     if (!this.stroke) this.brush?.configure(brush);
@@ -250,15 +254,16 @@ class Viewer {
     const unsaved = this.outbox.actions.length;
     for (const button of this.find(".tools").children) button.ariaPressed = button.name === tool.name;
     if (label) Object.assign(this.find(".label"), { value: label.name }).style.borderLeftColor = label.colour;
-    this.find("[name=undo]").disabled = !(data.history?.[0] || unsaved || this.corners.length);
-    this.find("[name=redo]").disabled = !(data.history?.[1] || unsaved);
+    const can = (name, index) => (data.history ? data.history[index] || unsaved : this.steps.next(name));
+    this.find("[name=undo]").disabled = !(can("undo", 0) || this.corners.length);
+    this.find("[name=redo]").disabled = !can("redo", 1);
     this.find(".status").textContent = data.status;
     this.find(".hint").textContent = tool.hint;
     const late = unsaved > 0 && Boolean(this.late || data.error);
     const warning = `Not saved yet, but kept in this browser. ${data.error || "Waiting for the server."}`;
-    const saving = late ? warning : unsaved ? "Saving…" : "Saved";
+    const saving = late ? warning : unsaved ? "Saving…" : data.error || "Saved";
     this.find(".saving").textContent = data.outbox ? saving : "";
-    this.find(".saving").classList.toggle("late", late);
+    this.find(".saving").classList.toggle("late", late || (!unsaved && Boolean(data.error)));
   }
 }
 

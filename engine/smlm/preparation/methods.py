@@ -1,0 +1,158 @@
+"""Sentences for a methods paragraph on how fields were read, simulated, prepared and traced.
+
+Each function takes that step of every field, and sums their counts.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from engine.history import READ, History
+from engine.smlm.annotation.labels import TRACED
+from engine.smlm.formats.units import NO_LENGTH, UNIT_WORDS
+from engine.smlm.preparation.settings import FILTERS, PREPARED
+from engine.smlm.simulation import SIMULATED
+
+_FILTERED = {
+    "photons": ("photon counts", ""),
+    "sigma": ("PSF widths", " nm"),
+    "p_value": ("p-values", ""),
+    "precision": ("precisions", " nm"),
+    "duration": ("durations", " frames"),
+}
+_DRIFT = {
+    "beads": "drift was corrected from fiducial beads",
+    "molecules": "drift was corrected from the molecules' repeated localisations",
+    "": "no drift was subtracted",
+}
+
+
+def _reading(steps: Sequence[History]) -> str:
+    formats = _listed(sorted({step.outcome["format"] for step in steps if "format" in step.outcome}))
+    tables = _count(len(steps), "localisation table")
+    details = "; ".join(filter(None, [formats and f"format: {formats}", _rows(steps)]))
+    answers = _in_which([_answers(step) for step in steps])
+    return f"{tables} {_was(len(steps))} read{f' ({details})' if details else ''}. {answers}".strip()
+
+
+def _answers(step: History) -> list[str]:
+    given, clauses = step.settings, []
+    if columns := given.get("columns"):
+        clauses.append(_listed([f"{name} was taken from column {column}" for name, column in columns.items()]))
+    if unit := given.get("unit"):
+        clauses.append(f"positions without a stated unit were read as {UNIT_WORDS[unit]}")
+    if pixel := given.get("pixel_nm") or given.get("stated_pixel_nm"):
+        sides = dict.fromkeys(pixel if isinstance(pixel, list) else [pixel])
+        clauses.append(f"the camera pixel was {' by '.join(f'{side:g}' for side in sides)} nm")
+    for name in ("z", "sigma", "precision"):
+        if unit := given.get(f"{name}_unit"):
+            clauses.append(f"{name} was not used" if unit == NO_LENGTH else f"{name} was read as {UNIT_WORDS[unit]}")
+    return clauses
+
+
+def _simulating(steps: Sequence[History]) -> str:
+    sizes = sorted({"{:g} × {:g} µm".format(*(side / 1000 for side in step.settings["size_nm"])) for step in steps})
+    seeds = f"seed{'s' * (len(steps) > 1)} {_listed([str(step.settings['seed']) for step in steps])}"
+    details = "; ".join(filter(None, [_listed(sizes), seeds, _rows(steps)]))
+    return f"{_count(len(steps), 'two-colour dSTORM field')} of packed cells {_was(len(steps))} simulated ({details})."
+
+
+def _preparing(steps: Sequence[History]) -> str:
+    text = _in_which([_preparations(step) for step in steps])
+    if all(step.outcome.get("steps") for step in steps):
+        before = sum(step.outcome["steps"][0]["rows_in"] for step in steps)
+        text += f" This left {sum(step.outcome['rows'] for step in steps):,} of {_count(before, 'localisation')}."
+    return text
+
+
+def _preparations(step: History) -> list[str]:
+    """What was done, which is less than was asked where the table lacks a column."""
+    asked = step.settings
+    applied = step.outcome.get("applied") or _applied_by_an_earlier_version(step)
+    clauses = [_DRIFT.get(applied["drift"], "drift correction was requested")]
+    if applied.get("jumps"):
+        clauses.append("sudden jumps of the stage were corrected")
+    if applied["aligned"]:
+        clauses.append("channels were aligned on beads")
+    if asked["remove_beads"]:
+        clauses.append("localisations at any beads were removed")
+    if asked["crop_nm"]:
+        clauses.append("the field was cropped to a rectangle")
+    for channel, ends in applied["frame_windows"].items():
+        clauses.append(f"frames {_range(ends)} were kept{f' for channel {channel}' if channel else ''}")
+    kept = {name: f"{what} {_range(ends)}{unit} were kept" for name, ends, what, unit in _filters(applied["filters"])}
+    clauses += [clause for name, clause in kept.items() if name != "duration"]
+    if applied["grouped"]:
+        reach = f"within {asked['group_nm']:g} nm and at most {_count(asked['group_frames'], 'frame')} apart"
+        clauses.append(f"localisations {reach} were merged into one blink")
+    return clauses + [clause for name, clause in kept.items() if name == "duration"]
+
+
+def _filters(filters: Mapping[str, Any]) -> list[tuple[str, Any, str, str]]:
+    return [(name, filters[name], *words) for name, words in _FILTERED.items() if name in filters]
+
+
+def _applied_by_an_earlier_version(step: History) -> dict[str, Any]:
+    """Version 0.1.0 recorded only its messages."""
+    said = {each["name"]: each["message"] for each in step.outcome.get("steps", ())}
+    filters = step.settings["filters"].items()
+    unchanged = step.settings["drift"] == "off" or said.get("Drift", "").startswith("Positions are unchanged")
+    return {
+        "drift": "" if unchanged else None,
+        "aligned": "was moved" in said.get("Channel alignment", ""),
+        "frame_windows": step.settings["frame_windows"],
+        "filters": {name: ends for name, ends in filters if said.get(FILTERS[name], "Kept").startswith("Kept")},
+        "grouped": said.get("Grouping", "").startswith("Merged"),
+    }
+
+
+def _tracing(steps: Sequence[History]) -> str:
+    labelled: Counter[str] = sum((Counter(step.outcome["labelled"]) for step in steps), Counter())
+    strokes = _count(sum(step.outcome["strokes"] for step in steps), "stroke")
+    counts = _listed([f"{count:,} as {name}" for name, count in labelled.items()]) or "none"
+    text = f"Labels were traced in {_count(len(steps), 'field')} ({strokes}); of {_rows(steps)}, this marked {counts}."
+    if predicted := sum(step.outcome["masks"] > 0 for step in steps):
+        text += f" In {_count(predicted, 'field')}, tracing started from a model's prediction."
+    if unfinished := sum(not step.settings["done"] for step in steps):
+        text += f" The tracing of {_count(unfinished, 'field')} had not been marked as done."
+    return text
+
+
+def _in_which(clauses: Sequence[Sequence[str]]) -> str:
+    """One sentence of each field's clauses. One that does not hold for all fields says for how many it does."""
+    counts = Counter(clause for own in clauses for clause in own)
+    total = len(clauses)
+    text = "; ".join(
+        text if count == total else f"{text} ({count} of {total} fields)" for text, count in counts.items()
+    )
+    return f"{text[0].upper() if text[1] != ' ' else text[0]}{text[1:]}." if text else ""
+
+
+def _rows(steps: Sequence[History]) -> str:
+    known = all("rows" in step.outcome for step in steps)
+    return _count(sum(step.outcome["rows"] for step in steps), "localisation") if known else ""
+
+
+def _range(ends: Iterable[float | None]) -> str:
+    words = [f"{word} {end:,.10g}" for word, end in zip(("from", "up to"), ends, strict=True) if end is not None]
+    return " ".join(words) or "of any size"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _was(number: int) -> str:
+    return "was" if number == 1 else "were"
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+SENTENCES: dict[str, Callable[[Sequence[History]], str]] = {
+    READ: _reading,
+    SIMULATED: _simulating,
+    PREPARED: _preparing,
+    TRACED: _tracing,
+}
