@@ -1,6 +1,6 @@
 """One molecule under one microscope: what the designer shows, each part worked out when it is first wanted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -61,8 +61,7 @@ class Design:
 
     @cached_property
     def lafm(self) -> Stack:
-        image = lafm(self.stack)
-        return replace(image, settings={**self.stack.settings, **image.settings})
+        return lafm(self.stack)
 
     def image(self, frame: int) -> np.ndarray:
         """One frame of `stack`, without the wait for the rest."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from engine.afm.structures import Preparation, Specimen, load_specimen
+from engine.afm import structures
+from engine.afm.structures.preparation import Preparation
 from engine.errors import InputError
 
 
@@ -15,6 +16,8 @@ class ExampleStructure:
     description: str
     file_names: tuple[str, ...]
     preparation: Preparation
+    atoms: int  # in the files; stated here so that listing the examples reads none
+    frames: int
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -31,17 +34,21 @@ EXAMPLES = {
         "A bacterial zinc transporter in a POPE and POPG bilayer: 5 frames of all-atom MD.",
         ("analysis/YiiP_lipids.gro.gz", "analysis/YiiP_lipids.xtc"),
         Preparation(cytoplasm="bottom"),
+        atoms=43_480,
+        frames=5,
     ),
     "adk": ExampleStructure(
         "Adenylate kinase opening",
         "A soluble enzyme that goes from closed to open: 98 frames of all-atom MD.",
         ("adk.psf", "adk_dims.dcd"),
         Preparation(),
+        atoms=3341,
+        frames=98,
     ),
 }
 
 
-def example_specimen(key: str, **changes: Any) -> Specimen:
+def example_specimen(key: str, **changes: Any) -> "structures.Specimen":
     """A built-in molecule; `changes` are fields of `Preparation`, such as `frames=1000, thermal=True`."""
     example = EXAMPLES[key]
-    return load_specimen(example.files, replace(example.preparation, **changes), name=example.title)
+    return structures.load_specimen(example.files, replace(example.preparation, **changes), name=example.title)

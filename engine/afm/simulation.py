@@ -2,8 +2,11 @@
 
 import functools
 import math
+import threading
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,12 +20,15 @@ from engine.afm.structures.ensemble import Ensemble, Envelope
 from engine.afm.structures.pdb_text import pdb_text
 from engine.afm.structures.preparation import require_seed
 from engine.afm.structures.specimen import Specimen, known_times
+from engine.afm.structures.steps import SCANNED
 from engine.running.parallel import fan_out, over_cores
 from engine.running.progress import Progress, silent
+from engine.storing.fingerprint import file_digest
 
 MOST_NOISE_NM = 100.0  # for jitter too; either would bury any molecule
 
 _CHUNKS_PER_REMOTE_TASK = 8
+_LABELS = "thermal_approximation", "notes"  # of a specimen's record, for people who open the stack
 _JITTER, _NOISE = 1, 2  # separate random streams
 
 
@@ -72,10 +78,22 @@ def simulate(
     if isinstance(specimen, Ensemble):
         heights, times_s = scan_frames(specimen, imaging, range(len(specimen))), specimen.times_s
     else:
+        files = () if specimen.reading else specimen.files
+        (digesting := threading.Thread(target=_take_digests, args=(files,), daemon=True)).start()
         heights, times_s = _stream(specimen, imaging, executor, progress)
         _add_noise(heights, imaging, 0)
-    settings = {"code": stack_code(specimen.record, imaging), "imaging": asdict(imaging), **specimen.record}
-    return Stack(heights, imaging.pixel_nm, times_s, specimen.name, settings)
+        digesting.join()
+    record = specimen.record
+    labels = {"code": stack_code(record, imaging)} | {name: record[name] for name in _LABELS if name in record}
+    history = specimen.history.then(SCANNED, imaging, frames=len(heights), side_pixels=heights.shape[1])
+    return Stack(heights, imaging.pixel_nm, times_s, specimen.name, labels, recorded=history)
+
+
+def _take_digests(files: tuple[Path, ...]) -> None:
+    """The history needs them. They are remembered, so taking them beside the scan spares a wait after it."""
+    with suppress(OSError):
+        for path in files:
+            file_digest(path)
 
 
 def scan_frames(ensemble: Ensemble, imaging: Imaging, frames: range) -> np.ndarray:

@@ -3,6 +3,7 @@
 Reading it on every run would undo quick changes, since the browser's copy lags behind the server's.
 """
 
+import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -34,7 +35,7 @@ class _Visit:
 def keeping_the_address(page: str) -> Iterator[None]:
     """Around a page's whole run. What it no longer draws leaves the address at the end."""
     if _KEY not in st.session_state or st.session_state[_KEY].page != page:
-        st.session_state[_KEY] = _Visit(page, st.query_params.to_dict())
+        st.session_state[_KEY] = _Visit(page, {name: _one_text(name) for name in st.query_params})
     visit = _visit()
     visit.drawn.clear()
     yield
@@ -46,6 +47,22 @@ def take_wishes(names: Collection[str]) -> dict[str, str]:
     """What the address asked for under these names. Each is given out once."""
     wishes = _visit().wishes
     return {name: wishes.pop(name) for name in names if name in wishes}
+
+
+def peek_wishes(names: Collection[str]) -> dict[str, str]:
+    """Like `take_wishes`, but they stay to be taken."""
+    return {name: text for name, text in _visit().wishes.items() if name in names}
+
+
+def wish(name: str) -> str:
+    """What the address asked for under this name, or nothing. It stays to be taken."""
+    return _visit().wishes.get(name, "")
+
+
+def reword_wish(name: str, wordings: Mapping[str, str]) -> None:
+    """Accept other wordings of a wish, such as the labels that earlier addresses held in place of values."""
+    if wish(name) in wordings:
+        _visit().wishes[name] = wordings[wish(name)]
 
 
 def drop_wishes() -> None:
@@ -64,6 +81,12 @@ def show_in_address(group: str, values: Mapping[str, str]) -> None:
 def complaints() -> dict[str, str]:
     """What could not be done as the address asked, by group. It stays on show until the user changes that group."""
     return _visit().complaints
+
+
+def _one_text(name: str) -> str:
+    """A name that is repeated gives a list."""
+    values = st.query_params.get_all(name)
+    return values[0] if len(values) == 1 else json.dumps(values)
 
 
 def _visit() -> _Visit:

@@ -13,7 +13,7 @@ from engine.errors import InputError, describe
 from engine.storing.records import as_plain, from_plain
 from engine.workspace.datasets import Dataset
 from engine.workspace.decisions import Decision, locked
-from pages.widgets.address import complaints, show_in_address, take_wishes
+from pages.widgets.address import complaints, peek_wishes, show_in_address, take_wishes
 from pages.widgets.messages import plain, showing_errors
 from pages.widgets.session import current_workspace
 
@@ -39,8 +39,9 @@ class Kept(Generic[T]):
         self._held = f"kept/{self._key}"
         if dataset is None and self._held not in st.session_state:
             st.session_state[self._held] = self._saved()
-        if wishes := take_wishes(self._in_address):
+        if wishes := peek_wishes(self._in_address):
             self._follow(wishes)
+        take_wishes(self._in_address)  # only now, so that a run which is cut short loses none
         if complaint := complaints().get(decision.name):
             st.warning(plain(complaint), icon=":material/link_off:")
         self._show()
@@ -77,25 +78,40 @@ class Kept(Generic[T]):
         before: Any = self.value
         if (value := replace(before, **changes)) == before:
             return
-        st.session_state[self._held] = value  # which also serves while the disk is full or read-only
         try:
             with self._dataset.changing() if self._dataset else locked(self._folder):
-                saved: Any = self._saved() if self._dataset else value
+                saved: Any = self._saved() if self._dataset and self._held not in st.session_state else value
                 self._decision.write(self._folder, replace(saved, **changes))
         except OSError as error:
+            st.session_state[self._held] = value  # which serves while the disk is full or read-only
             st.toast(plain(f"This setting will not be remembered. {describe(error)}"))
         else:
             if self._dataset:
-                del st.session_state[self._held]
+                st.session_state.pop(self._held, None)
+            else:
+                st.session_state[self._held] = value
 
     def _follow(self, wishes: dict[str, str]) -> None:
-        """An address that states any of the fields states them all."""
-        wished = as_plain(self.value) | {name: self._defaults[name] for name in self._in_address}
+        """An address that states any of the fields states them all. One that cannot be used is at its default."""
+        base = as_plain(self.value) | {name: self._defaults[name] for name in self._in_address}
+        wished, faults = _parsed(wishes), []
+        if self._fault(base | wished):
+            faults = [fault for name, value in wished.items() if (fault := self._fault(base | {name: value}))]
+            wished = {name: value for name, value in wished.items() if not self._fault(base | {name: value})}
         try:
-            value = from_plain(wished | _parsed(wishes), self._decision.type, from_text=True)
+            value = from_plain(base | wished, self._decision.type, from_text=True)
             self._change({name: getattr(value, name) for name in self._in_address})
         except InputError as error:
-            complaints()[self._decision.name] = f"The settings in this address cannot be used. {describe(error)}"
+            faults.append(describe(error))
+        if faults:
+            complaints()[self._decision.name] = f"Some settings in this address cannot be used. {' '.join(faults)}"
+
+    def _fault(self, values: dict[str, Any]) -> str:
+        try:
+            from_plain(values, self._decision.type, from_text=True)
+        except InputError as error:
+            return describe(error)
+        return ""
 
     def _show(self) -> None:
         values = as_plain(self.value)
@@ -126,6 +142,12 @@ def bound(
         options["default" if "default" in takes else "value"] = shown
     widget(label, *args, key=key, on_change=lambda: changed(st.session_state[key]), **options)
     return value
+
+
+def beyond_defaults(settings: Any) -> dict[str, Any]:
+    """The fields of a dataclass that are not at their defaults, as plain values."""
+    defaults = as_plain(type(settings)())
+    return {name: value for name, value in as_plain(settings).items() if value != defaults[name]}
 
 
 def _as_text(value: Any) -> str:

@@ -4,6 +4,7 @@ from .ensemble import Ensemble as Ensemble
 from .fetching import fetch_entry as fetch_entry
 from .fetching import fetch_structure as fetch_structure
 from .fetching import is_pdb_code as is_pdb_code
+from .fetching import usual_code as usual_code
 from .formats import STRUCTURE_SUFFIXES as STRUCTURE_SUFFIXES
 from .formats import TRAJECTORY_SUFFIXES as TRAJECTORY_SUFFIXES
 from .formats import count_frames as count_frames

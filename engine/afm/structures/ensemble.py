@@ -9,6 +9,11 @@ import numpy as np
 
 from engine.afm.bounds import LENGTHS_NM, require_within
 from engine.afm.scanning import Grid, Tip
+from engine.afm.structures.steps import STRUCTURE_READ
+from engine.history import History, Origin
+from engine.storing.fingerprint import fingerprint
+
+_NO_HISTORY = History("", code="")
 
 
 class Envelope(NamedTuple):
@@ -50,6 +55,12 @@ class Ensemble:
     times_s: np.ndarray | None = None
     name: str = ""
     record: dict[str, Any] = field(default_factory=dict)
+    history: History = field(default_factory=lambda: _NO_HISTORY)
+
+    def __post_init__(self) -> None:
+        if self.history is _NO_HISTORY:
+            origin = Origin(self.name or "positions", fingerprint(self.positions, self.radii)[:16], simulated=True)
+            object.__setattr__(self, "history", History.start(origin, step=STRUCTURE_READ))
 
     def __len__(self) -> int:
         return len(self.positions)

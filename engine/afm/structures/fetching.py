@@ -30,6 +30,13 @@ def is_pdb_code(text: str) -> bool:
     return _CODE.fullmatch(text.strip()) is not None
 
 
+def usual_code(code: str) -> str:
+    """A PDB code as it is usually written: 5AWW, also for pdb_00005aww."""
+    if (match := _CODE.fullmatch(code.strip())) is None:
+        raise InputError(f"“{code}” is not a PDB code, such as 5AWW or pdb_00005aww.")
+    return match[1].upper() if match[1] else match[2].lower()
+
+
 def fetch_structure(code: str) -> Path:
     """The file of `fetch_entry`."""
     return fetch_entry(code).path
@@ -40,10 +47,8 @@ def fetch_entry(code: str) -> Entry:
 
     `NANOLOUPE_OPM_URL` and `NANOLOUPE_RCSB_URL` name mirrors, with spaces between several.
     """
-    if (match := _CODE.fullmatch(code.strip())) is None:
-        raise InputError(f"“{code}” is not a PDB code, such as 5AWW or pdb_00005aww.")
-    code = (match[1] or match[2]).lower()
-    shown = code.upper() if match[1] else code
+    shown = usual_code(code)
+    code = shown.lower()
     with naming(shown):
         opm = _fetch("OPM", OPM_URLS, {f"{code}.pdb": f"{code}-opm.pdb"})
         if isinstance(opm, Path):

@@ -21,19 +21,27 @@ from engine.afm.structures.selection import scanned_atoms
 from engine.afm.structures.specimen import Specimen
 from engine.afm.structures.support import HEAD_GROUP_NM, Membrane, find_membrane, wrapped
 from engine.errors import InputError, MissingSettingError, naming
+from engine.history import History
 
 _FEWEST_TO_FIT = 10
 _OTHER_SIDE = {"top": "bottom", "bottom": "top"}
 
 
 def load_specimen(
-    files: str | Path | Sequence[str | Path], preparation: Preparation | None = None, *, name: str = ""
+    files: str | Path | Sequence[str | Path],
+    preparation: Preparation | None = None,
+    *,
+    name: str = "",
+    reading: History | None = None,
 ) -> Specimen:
-    """Open a structure, with any trajectory files after it, and settle how to scan it. Reads only the first frame."""
+    """Open a structure, with any trajectory files after it, and settle how to scan it. Reads only the first frame.
+
+    `reading` is the history of the files, if the caller has one.
+    """
     paths = tuple(Path(file).absolute() for file in ([files] if isinstance(files, str | Path) else files))
     preparation = preparation or Preparation()
     structure = read_structure(paths[0])
-    frames = open_frames(structure, paths[1:])
+    frames, in_file = open_frames(structure, paths[1:]), structure.atoms
     structure = replace(structure, trajectory=frames, warnings=structure.warnings + frames.warnings)
     with naming(paths[0].name):
         if len(paths) > 1:
@@ -48,7 +56,9 @@ def load_specimen(
     first = structure.trajectory.read(np.zeros(1, int), np.arange(len(structure.atoms)))
     with naming(paths[0].name):
         first = first._replace(boxes=usable_boxes(first.boxes))
-        return _prepare(paths, name or paths[0].name, structure, first, preparation)
+        return _prepare(
+            paths, name or paths[0].name, structure, first, preparation, structure.atoms is not in_file, reading
+        )
 
 
 def _with_own_trajectory(structure: Structure) -> Structure:
@@ -58,7 +68,13 @@ def _with_own_trajectory(structure: Structure) -> Structure:
 
 
 def _prepare(
-    files: tuple[Path, ...], name: str, structure: Structure, first: Coordinates, preparation: Preparation
+    files: tuple[Path, ...],
+    name: str,
+    structure: Structure,
+    first: Coordinates,
+    preparation: Preparation,
+    assembly_built: bool,
+    reading: History | None,
 ) -> Specimen:
     atoms, trajectory = structure.atoms, structure.trajectory
     assert trajectory is not None
@@ -133,6 +149,13 @@ def _prepare(
         scanned=np.flatnonzero(scanned),
         placement=placement,
         motion=motion,
+        found={
+            "assembly_built": assembly_built,
+            "contents": [notes.KIND_NAMES[kind] for kind in np.unique(kinds[scanned])],
+            "radii": radii.source,
+            "head_group_nm": HEAD_GROUP_NM,
+        },
+        reading=reading,
     )
 
 

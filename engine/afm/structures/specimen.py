@@ -1,10 +1,12 @@
 """A molecule on its support, frame by frame, read from its files as it is needed."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,7 +17,9 @@ from engine.afm.structures.notes import UNMARKED_MEMBRANE, on_bare_side
 from engine.afm.structures.pdb_text import pdb_text
 from engine.afm.structures.placement import Placement, placed, rest_on_support
 from engine.afm.structures.preparation import Preparation
+from engine.afm.structures.steps import PLACED, reading_history
 from engine.errors import InputError
+from engine.history import History
 from engine.running.parallel import fan_out
 from engine.running.progress import Progress, silent
 from engine.storing.fingerprint import fingerprint
@@ -27,6 +31,10 @@ HELD_POSITIONS = limits.Limit(150_000_000, "atom positions held in memory at onc
 
 _POSITIONS_PER_CHUNK = 2**20
 _MOST_FRAMES_PER_CHUNK = 1024
+
+# Beside the specimens and not in them, so that they stay small when they are pickled.
+_held: "WeakKeyDictionary[Specimen, Ensemble]" = WeakKeyDictionary()
+_reading_locks: "WeakKeyDictionary[Specimen, threading.Lock]" = WeakKeyDictionary()
 
 
 class Chunk(NamedTuple):
@@ -46,6 +54,8 @@ class Specimen:
         "top" or "bottom"; and "cytoplasmic" or "periplasmic" if the sides have names, else the same.
     summary, warnings
         Sentences on what was decided, and on what deserves a second look.
+    found, reading
+        For `history`: what preparing it found, and the history of its files if that is known already.
     """
 
     files: tuple[Path, ...]
@@ -63,6 +73,8 @@ class Specimen:
     scanned: np.ndarray = field(repr=False)  # among the atoms that are read
     placement: Placement = field(repr=False)
     motion: "ThermalMotion | None" = field(repr=False)
+    found: Mapping[str, Any] = field(repr=False)
+    reading: History | None = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.source_frames)
@@ -93,6 +105,23 @@ class Specimen:
             "thermal_approximation": self.motion is not None,
             "notes": list(self.notes),
         }
+
+    @cached_property
+    def history(self) -> History:
+        """Made when it is first wanted, because that takes a digest of the whole trajectory."""
+        return (self.reading or reading_history(self.files)).then(
+            PLACED,
+            self.preparation,
+            notes=self.warnings,
+            atoms=len(self.radii),
+            frames=len(self),
+            available_frames=len(self.trajectory),
+            side=self.side,
+            side_name=self.side_name,
+            support=self.support,
+            thermal_approximation=self.motion is not None,
+            **self.found,
+        )
 
     @cached_property
     def key(self) -> str:
@@ -141,7 +170,16 @@ class Specimen:
             same = len(columns) == len(exposed)
             positions[frames.start : frames.stop, slice(None) if same else np.searchsorted(exposed, columns)] = block
         held = Envelope(envelope.sideways_nm[exposed], envelope.height_nm[exposed])
-        return Ensemble(positions, self.radii[exposed], held, known_times(times_s), self.name, self.record)
+        return Ensemble(
+            positions, self.radii[exposed], held, known_times(times_s), self.name, self.record, self.history
+        )
+
+    def held(self, progress: Progress = silent) -> Ensemble:
+        """What `load` gives, read once for all threads and kept for as long as the specimen is."""
+        with _reading_locks.setdefault(self, threading.Lock()):
+            if self not in _held:
+                _held[self] = self.load(progress)
+            return _held[self]
 
     def require_something_exposed(self, envelope: Envelope) -> None:
         if not (envelope.height_nm > 0).any():

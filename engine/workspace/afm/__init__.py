@@ -1,0 +1,1 @@
+"""The AFM half in the workspace: structures, movies and stacks, with their decisions and results."""
