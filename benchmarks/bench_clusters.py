@@ -93,7 +93,7 @@ def large_rows(folder, with_command):
     for name, rows in in_another_process(write_large, folder).items():
         yield name, f"{rows:,}", "the three kernels", *time_and_memory("-c", KERNELS, folder / f"{name}.npy")
         if with_command:
-            command = ("-m", "engine", "analyse", folder / f"{name}.parquet", "-o", folder / name)
+            command = ("-m", "engine", "analyse", folder / f"{name}.parquet", "-o", folder / name, "--unit", "nm")
             yield name, f"{rows:,}", "`nanoloupe analyse`", *time_and_memory(*command)
 
 

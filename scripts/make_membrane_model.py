@@ -30,7 +30,7 @@ from engine.smlm.segmentation.model import FULL_DEPTH_NM
 from engine.smlm.segmentation.model_files import SHIPPED_PATH, write_model
 from engine.smlm.segmentation.torch_layers import TorchUnet
 from engine.smlm.segmentation.training import probabilities
-from engine.smlm.segmentation.truth import by_identity, truths
+from engine.smlm.segmentation.truth import by_origin, truths
 from engine.smlm.segmentation.unet import Unet
 from scripts import varied_cells
 
@@ -102,7 +102,7 @@ def adapt(pretrained: dict[str, torch.Tensor], fields: list[Field], progress: Pr
         return [crop for croppers, count in parts for crop in draw_crops(croppers, count, CROP, rng)]
 
     fit(network, draw, [], dice_and_cross_entropy, steps=4000, rate=2e-3, weight_decay=0.1, progress=progress)
-    model = Unet(weights=network.export(), pixel_nm=PIXEL_NM, finds_cells=True, trained_on=by_identity(fields))
+    model = Unet(weights=network.export(), pixel_nm=PIXEL_NM, finds_cells=True, trained_on=by_origin(fields))
     # In a barely traced field most membrane is unmarked, which would push the threshold up.
     well_traced = [field for field in fields if label_mask(field).mean() > WELL_TRACED]
     best = [Curve.of(label_mask(field), probabilities(model, [field])).best_threshold for field in well_traced]

@@ -6,28 +6,26 @@ from engine.figures.fields import as_data_url, with_scale_bar
 from engine.figures.report import render_report
 from engine.figures.segmentation import OUTCOMES, overlay_picture, precision_recall_figure, scores_table
 from engine.figures.svg import to_svg
-from engine.smlm.annotation import label_mask
+from engine.smlm.annotation.labels import label_mask
 from engine.smlm.field import Field
+from engine.smlm.methods import methods
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.evaluation import Evaluation
 from engine.storing.files import as_bytes, to_record
+from engine.storing.stamping import stamped
 from engine.storing.tables import write_csv
 
 FILE_NAMES = ("scores.csv", "folds.csv", "curves.csv", "fields.csv", "curves.svg", "settings.json", "report.html")
-_METHODS = (
-    "Scores count the localisations of the test fields: mean ± standard deviation over {folds} folds. Each threshold "
-    "gives the best F1 on that fold's training fields. AUCNPR needs no threshold: 1 is a perfect ranking. "
-    "Split: {split}, seed {seed}."
-)
 
 
 def evaluation_files(evaluation: Evaluation, fields: Sequence[Field]) -> dict[str, bytes]:
     """The content of each of FILE_NAMES. `fields` are those that were given to `evaluate`."""
     tables = evaluation.scores(), evaluation.folds, evaluation.curves, evaluation.fields.drop(columns="given")
     curves = to_svg(precision_recall_figure(evaluation), 640)
-    record = to_record({"evaluate": evaluation.settings, "notes": evaluation.notes}, indent=1)
-    texts = curves, record, _report(evaluation, fields, curves)
-    contents = [*(as_bytes(write_csv, table) for table in tables), *(text.encode(errors="replace") for text in texts)]
+    record = {"evaluate": evaluation.settings, "notes": evaluation.notes, "history": evaluation.history}
+    texts = [text.encode(errors="replace") for text in (curves, to_record(record, indent=1))]
+    report = stamped(_report(evaluation, fields, curves).encode(errors="replace"), "report.html", evaluation.history)
+    contents = [*(as_bytes(write_csv, table) for table in tables), *texts, report]
     return dict(zip(FILE_NAMES, contents, strict=True))
 
 
@@ -45,7 +43,7 @@ def _report(evaluation: Evaluation, fields: Sequence[Field], curves: str) -> str
     return render_report(
         "evaluation.html",
         title=f"Finding {settings.label}: methods compared",
-        methods=_METHODS.format(folds=settings.folds, split=settings.split, seed=settings.seed),
+        methods=methods(evaluation.history),
         evaluation=evaluation,
         scores=scores_table(evaluation),
         curves=curves,

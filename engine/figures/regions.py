@@ -9,8 +9,7 @@ from PIL import ImageColor
 from engine.figures.fields import outline, tint
 from engine.figures.style import BLUE, GREEN, ORANGE, PINK, RED, SKY, YELLOW
 from engine.smlm.rendering import Raster
-from engine.smlm.segmentation.pipeline import resample
-from engine.smlm.segmentation.regions import Regions
+from engine.smlm.segmentation.pipeline import Regions, resample
 
 _CELL_COLOURS = np.array([ImageColor.getrgb(colour) for colour in (BLUE, ORANGE, GREEN, PINK, SKY, RED)], np.uint8)
 _BAR = (120, 10)  # the colour bar's length and thickness, in pixels

@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.cli import options
 from engine.cli.table_options import add_table_options, table_options
-from engine.errors import InputError
+from engine.errors import InputError, describe
 from engine.running.batch import run_batch
 from engine.running.scheduler import connect
 from engine.smlm.analysis import Analysis, AnalysisSettings, analyse_file, combine, read_analysis
@@ -15,11 +15,18 @@ from engine.smlm.analysis.exports import EXPORTED, WRITERS, export_files
 from engine.smlm.analysis.settings import DEFAULTS
 from engine.smlm.analysis.wording import findings
 from engine.smlm.formats import without_sidecars
+from engine.smlm.words import counted
 from engine.storing.outputs import Destination, saving
 from engine.storing.unrecorded import unrecorded_result
 
 _SUFFIX = ".analysis.zip"
-_NAMES = ("report.html", "figures.zip", "settings.json", *(f"{name}.{kind}" for name in EXPORTED for kind in WRITERS))
+_NAMES = (
+    "report.html",
+    "figures.zip",
+    "settings.json",
+    "methods.txt",
+    *(f"{name}.{kind}" for name in EXPORTED for kind in WRITERS),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,8 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cells", nargs="+", type=integer, metavar="N", help="only these cells (those picked, or all)")
     parser.add_argument("--per-channel", action="store_true", help="each channel on its own, as well as merged")
     for option, kind, default, metavar, meaning in (
-        ("--eps", number, DEFAULTS.eps_nm, "NM", "DBSCAN's reach"),
-        ("--min-points", integer, DEFAULTS.min_points, "N", "points within that reach that make a core point"),
+        ("--eps", number, DEFAULTS.eps_nm, "NM", "DBSCAN's eps"),
+        ("--min-points", integer, DEFAULTS.min_points, "N", "points within eps that make a core point"),
         ("--max-radius", number, DEFAULTS.max_radius_nm, "NM", "largest distance in the pair statistics"),
         ("--bin", number, DEFAULTS.bin_nm, "NM", "their step"),
         ("--seed", int, DEFAULTS.seed, "N", "for the random controls"),
@@ -70,16 +77,20 @@ def run(args: argparse.Namespace) -> int:
             analysis = combine([read_analysis(each.outputs[0]).named(name) for name, each in done.items()])
             analysis = analysis.with_conditions(
                 {name: conditions.get(each.source.resolve(), "") for name, each in done.items()}
-            )
+            ).lacking({each.source.name: _why(each.source, each.error) for each in outcomes if each.error})
             progress(1.0, "Writing the tables and the report")
             _write_results(analysis, result.stage)
             result.inputs = [each.source for each in done.values()]
     status = options.report_batch(outcomes, args, _summarise)
     if done:
         merged = analysis.of_channel()
-        options.print_notes([*findings(merged, merged.paired_tests), *result.notes])
+        options.print_notes([*findings(merged, merged.paired_tests), *analysis.history.notes, *result.notes])
         print(f"The report is {result.folder / 'report.html'}")
     return status
+
+
+def _why(source: Path, error: BaseException) -> str:
+    return describe(error).removeprefix(f"{source.name}: ")
 
 
 def _conditions(groups: list[list[str]]) -> dict[Path, str]:
@@ -104,4 +115,6 @@ def _write_results(analysis: Analysis, folder: Path) -> None:
 
 
 def _summarise(summary: dict[str, Any]) -> str:
-    return " ".join([f"{summary['cells']} cells, {summary['clusters']:,} clusters.", *summary["notes"]])
+    return " ".join(
+        [f"{counted(summary['cells'], 'cell')}, {counted(summary['clusters'], 'cluster')}.", *summary["notes"]]
+    )

@@ -17,6 +17,7 @@ from engine.storing.files import writing
 from engine.storing.outputs import Destination, saving
 from engine.storing.unrecorded import unrecorded_result
 from engine.workspace.folder import Workspace, default_workspace
+from engine.workspace.smlm.models import saved_models
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,10 +54,10 @@ def run(args: argparse.Namespace) -> None:
     unrecorded = unrecorded_result(args.output, "evaluate", FILE_NAMES)
     destination = Destination(args.output, "evaluate", without_sidecars(args.tables), unrecorded=unrecorded)
     with saving(destination, FILE_NAMES) as result:
-        fields, workspace = model_options.read_tables(args), Workspace(default_workspace())
+        fields, saved = model_options.read_tables(args), saved_models(Workspace(default_workspace()))
         with connect(args.scheduler) as executor, terminal_progress() as progress:
             model_options.download_if_asked(args, progress)
-            evaluation = evaluate(fields, settings, workspace=workspace, executor=executor, progress=progress)
+            evaluation = evaluate(fields, settings, saved=saved, executor=executor, progress=progress)
         # Printed first, so that the scores outlast a disk that fills.
         print(scores_table(evaluation).to_string(index=False), *evaluation.notes, sep="\n")
         for name, content in evaluation_files(evaluation, fields).items():

@@ -16,12 +16,15 @@ from engine.running.progress import Progress
 from engine.running.scheduler import connect
 from engine.smlm.formats import read_field, without_sidecars
 from engine.smlm.segmentation.model import Model
-from engine.smlm.segmentation.model_files import SHIPPED, open_model
-from engine.smlm.segmentation.pipeline import SegmentSettings, segment_file
+from engine.smlm.segmentation.model_files import open_model
+from engine.smlm.segmentation.pipeline import segment_file
+from engine.smlm.segmentation.settings import SHIPPED, SegmentSettings
+from engine.smlm.words import counted
 from engine.storing.files import writing
 from engine.storing.outputs import Destination, saving
 from engine.storing.unrecorded import without_digests
 from engine.workspace.folder import Workspace, default_workspace
+from engine.workspace.smlm.models import saved_models
 
 _CELLPOSE = "cellpose-pretrained"
 
@@ -80,7 +83,7 @@ def _chosen_model(args: argparse.Namespace, progress: Progress) -> Model:
 
         model_options.download_if_asked(args, progress)
         return pretrained_cellpose(args.weights)
-    return open_model(args.model, Workspace(default_workspace()), others=[_CELLPOSE])
+    return open_model(args.model, saved_models(Workspace(default_workspace())), others=[_CELLPOSE])
 
 
 def _export_for_ilastik(args: argparse.Namespace) -> int:
@@ -117,7 +120,7 @@ def _export_table(table: Path, *, folder: Path, options: dict[str, Any]) -> tupl
 
 def _describe(summary: dict[str, Any]) -> str:
     found = (
-        f"{summary['membrane_share']:.0%} of {summary['rows']:,} localisations are {summary['label']}; "
-        f"{summary['cells']} cells, {summary['edge_cells']} cut by the edge."
+        f"{summary['labelled'] / summary['rows']:.0%} of {summary['rows']:,} localisations are {summary['label']}; "
+        f"{counted(summary['cells'], 'cell')}, {len(summary['edge_cells'])} cut by the edge."
     )
     return " ".join([found, *summary["notes"]])

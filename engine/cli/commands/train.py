@@ -4,14 +4,12 @@ import argparse
 from pathlib import Path
 
 from engine.cli import model_options
-from engine.cli.options import positive_integer, positive_number, terminal_progress
+from engine.cli.options import positive_integer, positive_number, print_notes, terminal_progress
 from engine.cli.table_options import add_table_options
 from engine.errors import InputError
-from engine.smlm.annotation.labels import is_finished
 from engine.smlm.segmentation.architecture import SIZES
 from engine.smlm.segmentation.model_files import MODEL_SUFFIX, read_model, write_model
 from engine.smlm.segmentation.training import FINE_TUNING_STEPS, FRESH_STEPS, METHODS, TrainSettings, train
-from engine.smlm.segmentation.truth import traced_fields
 from engine.storing.files import refuse_overwriting, writing
 
 
@@ -44,16 +42,11 @@ def run(args: argparse.Namespace) -> None:
             read_model(args.output)
         except InputError as error:
             raise InputError(f"{args.output.name}: this file is not a model; choose another output.") from error
-    given = model_options.read_tables(args)
-    fields = traced_fields(given, settings.label)
+    fields = model_options.read_tables(args)
     # Opened first, so that a place that cannot be written to costs no training.
     with writing(args.output) as file, terminal_progress() as progress:
         model_options.download_if_asked(args, progress)
         model = train(fields, settings, progress=progress)
         write_model(model, file)
-    for field in given:
-        if field not in fields:
-            print(f"{field.source} is left out: {settings.label} is not traced throughout it.")
-        elif not is_finished(field, settings.label):
-            print(f"{field.source} is not marked Done; what is not traced in it was learnt as background.")
+    print_notes(model.history.notes if model.history else ())
     print(f"{args.output}: a {model.method} for {model.label}, with threshold {model.threshold:.2f}")

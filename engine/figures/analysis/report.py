@@ -15,8 +15,10 @@ from engine.figures.report import render_report
 from engine.figures.svg import to_svg
 from engine.smlm.analysis import Analysis
 from engine.smlm.analysis.settings import MEASURES, MERGED
-from engine.smlm.analysis.wording import BLINKS_WARNING, findings, methods_paragraph
-from engine.storing.files import Target, safe_name, writing
+from engine.smlm.analysis.wording import BLINKS_WARNING, findings
+from engine.smlm.methods import methods
+from engine.storing.files import Target, safe_name, to_record, writing
+from engine.storing.stamping import stamped
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "matplotlib")
 _FIELD_COLUMNS = {"field": "Field", "condition": "Condition", "localisations": "Localisations", "basis": "Regions"}
@@ -56,7 +58,7 @@ class Report:
     """The figures and words about an analysis, drawn once for any number of outputs."""
 
     def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
+        self._analysis, self.history = analysis, analysis.history
         self._sections = [_Section(analysis, channel) for channel in analysis.channels]
         self._maps = {}
         for field, outlines in analysis.outlines.groupby("field", sort=False):
@@ -77,10 +79,11 @@ class Report:
         return render_report(
             "analysis.html",
             title="Clustering in membranes and cell interiors",
+            notes=[*(f"{name} is not analysed: {why}" for name, why in analysis.held_back), *self.history.notes],
             sections=self._sections,
             fields=tables.short_table(analysis.fields, _FIELD_COLUMNS),
             maps=self._maps,
-            methods=methods_paragraph(analysis),
+            methods=methods(analysis.history),
             settings=pd.DataFrame([settings]),
             libraries=_LIBRARIES,
             controls_note=tables.CONTROLS_NOTE,
@@ -90,9 +93,10 @@ class Report:
 
 def write_report(report: Report | Analysis, target: Target) -> None:
     """Write the self-contained HTML file."""
-    text = _as_report(report).html()
+    report = _as_report(report)
+    content = stamped(report.html().encode(), "report.html", report.history)
     with writing(target) as file:
-        file.write(text.encode())
+        file.write(content)
 
 
 def write_figures(report: Report | Analysis, target: Target) -> None:
@@ -100,6 +104,7 @@ def write_figures(report: Report | Analysis, target: Target) -> None:
     with writing(target) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, svg in _as_report(report).figures.items():
             archive.writestr(name, svg)
+        archive.writestr("history.json", to_record({"history": report.history}, indent=1))
 
 
 def _as_report(report: Report | Analysis) -> Report:

@@ -130,9 +130,9 @@ def _t_test(difference: float, variance: float, freedom: float) -> tuple[float, 
     if not variance > 0:
         return np.exp(difference), np.nan, np.nan, np.nan
     error = np.sqrt(variance)
-    reach = stdtrit(freedom, 0.975) * error
+    margin = stdtrit(freedom, 0.975) * error
     p = 2 * stdtr(freedom, -abs(difference) / error)
-    return np.exp(difference), np.exp(difference - reach), np.exp(difference + reach), p
+    return np.exp(difference), np.exp(difference - margin), np.exp(difference + margin), p
 
 
 def _welch_test(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float, float]:
@@ -149,6 +149,6 @@ def _superiority(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
         return (among.searchsorted(values, "left") + among.searchsorted(values, "right")) / (2 * len(among))
 
     chance, variance = _mean_and_its_variance(share_below(first, second))
-    reach = ndtri(0.975) * np.sqrt(variance + _mean_and_its_variance(share_below(second, first))[1])
-    low, high = np.clip([chance - reach, chance + reach], 0, 1)
+    margin = ndtri(0.975) * np.sqrt(variance + _mean_and_its_variance(share_below(second, first))[1])
+    low, high = np.clip([chance - margin, chance + margin], 0, 1)
     return {"superiority": chance, "superiority_low": low, "superiority_high": high}

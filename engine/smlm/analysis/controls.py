@@ -7,10 +7,9 @@ import numpy as np
 from engine.running.parallel import over_cores
 from engine.smlm.analysis.masks import RegionMask
 from engine.smlm.analysis.regions import Points, Region
-from engine.smlm.analysis.settings import INTERIOR, MEMBRANE
+from engine.smlm.analysis.settings import CLUMP_LINK_NM, INTERIOR, MEMBRANE
 from engine.smlm.clustering import dbscan
 
-CLUMP_LINK_NM = 60.0  # links the blinks of one molecule, and seldom two molecules in a cell's interior
 _OVERHANG_NM = 200.0  # clumps centred this far outside a mask can still reach into it
 _MOST_ROUNDS = 30
 _NOWHERE = np.empty((0, 2))

@@ -7,6 +7,7 @@ from functools import partial
 import pandas as pd
 
 from engine.smlm.analysis.results import TABLES, TESTS, Analysis
+from engine.smlm.methods import methods
 from engine.storing.files import Target, write_record, writing
 from engine.storing.tables import write_csv
 
@@ -18,12 +19,18 @@ def _write_parquet(table: pd.DataFrame, target: Target) -> None:
         file.write(table.to_parquet(index=False))
 
 
+def _write_text(text: str, target: Target) -> None:
+    with writing(target) as file:
+        file.write(f"{text}\n".encode())
+
+
 WRITERS = {"csv": write_csv, "parquet": _write_parquet}
 
 
 def export_files(analysis: Analysis, *kinds: str) -> Iterator[tuple[str, Callable[[Target], None]]]:
-    """The name and the writer of the settings' file, and of each table in these kinds of `WRITERS`."""
-    yield "settings.json", partial(write_record, {"settings": analysis.settings})
+    """The name and the writer of the settings, the methods, and each table in these kinds of `WRITERS`."""
+    yield "settings.json", partial(write_record, {"settings": analysis.settings, "history": analysis.history})
+    yield "methods.txt", partial(_write_text, methods(analysis.history))
     for name in EXPORTED:
         yield from ((f"{name}.{kind}", partial(WRITERS[kind], getattr(analysis, name))) for kind in kinds)
 

@@ -12,7 +12,7 @@ from engine.smlm.analysis.footprints import Footprints
 from engine.smlm.analysis.masks import RegionMask
 from engine.smlm.analysis.settings import INTERIOR, MEMBRANE, WHOLE
 from engine.smlm.field import Field
-from engine.smlm.segmentation.regions import picked_cells
+from engine.smlm.segmentation.recorded import picked_cells
 
 _MOST_CELLS = 10_000
 
@@ -46,12 +46,26 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Division:
-    """A field's regions with their points, each point's channel, and in words what the regions rest on."""
+    """A field's regions with their points, each point's channel, and the columns that the regions came from.
+
+    `cells_found` counts the table's cells, whether they were chosen or not.
+    """
 
     regions: list[Region]
     points: Points
     channels: np.ndarray
-    basis: str
+    membrane_column: str | None
+    cell_column: str | None
+    cells_found: int
+
+    @property
+    def basis(self) -> str:
+        membranes = (
+            f"membranes from the column {self.membrane_column}" if self.membrane_column else "no membranes marked"
+        )
+        return f"{membranes}; " + (
+            f"cells from the column {self.cell_column}" if self.cell_column else "no cells marked"
+        )
 
 
 def divide(field: Field, cells: Collection[int] | None = None) -> Division:
@@ -65,7 +79,8 @@ def divide(field: Field, cells: Collection[int] | None = None) -> Division:
     on_membrane = _numbers(field, membrane_column) == (_traced_number(field) if membrane_column == "gt_label" else 1)
     cell_of = np.maximum(_numbers(field, cell_column), 0)
     names = (MEMBRANE, INTERIOR) if on_membrane.any() else (WHOLE,)
-    chosen = _choose_cells(field, cell_of, cells)
+    present = np.setdiff1d(pd.unique(cell_of), [0]).astype(np.int64)
+    chosen = _choose_cells(field, present, cells)
     regions = [Region(int(cell), name) for cell in chosen for name in names]
 
     place = np.searchsorted(chosen, cell_of).clip(max=len(chosen) - 1)
@@ -76,18 +91,14 @@ def divide(field: Field, cells: Collection[int] | None = None) -> Division:
     points = Points(field.xy[rows], sizes)
 
     masks = _estimated_masks(Footprints(field.xy, labels), points)
-    basis = [
-        f"membranes from the column {membrane_column}" if len(names) == 2 else "no membranes marked",
-        f"cells from the column {cell_column}" if chosen[0] else "no cells marked",
-    ]
     regions = [replace(region, mask=mask) for region, mask in zip(regions, masks, strict=True)]
-    return Division(regions, points, field.channels[rows], "; ".join(basis))
+    columns = membrane_column if len(names) == 2 else None, cell_column if chosen[0] else None
+    return Division(regions, points, field.channels[rows], *columns, len(present))
 
 
 def _traced_number(field: Field) -> int:
     """The value of `gt_label` that stands for membrane: 1, unless the file gives another that name."""
-    names = field.settings.get("gt_label_map") or {}
-    return next((int(number) for number, name in names.items() if str(name).casefold() == MEMBRANE), 1)
+    return next((number for number, name in field.label_map.items() if name.casefold() == MEMBRANE), 1)
 
 
 def _numbers(field: Field, column: str | None) -> np.ndarray:
@@ -108,16 +119,19 @@ def _numbers(field: Field, column: str | None) -> np.ndarray:
     return numbers.astype(np.int64)
 
 
-def _choose_cells(field: Field, cell_of: np.ndarray, cells: Collection[int] | None) -> np.ndarray:
-    present = np.setdiff1d(pd.unique(cell_of), [0]).astype(np.int64)
+def _choose_cells(field: Field, present: np.ndarray, cells: Collection[int] | None) -> np.ndarray:
     if len(present) > _MOST_CELLS:
         raise InputError(f"{len(present):,} cells is over the limit of {_MOST_CELLS:,} in one field.")
-    if cells is None and len(present):
+    if cells is None:
         cells = picked_cells(field)
     if cells is None:
         return present if len(present) else np.zeros(1, np.int64)
     if not len(chosen := np.intersect1d(present, list(cells)).astype(np.int64)):
-        raise InputError("it has none of the chosen cells." if cells else "none of its cells is picked for analysis.")
+        raise InputError(
+            "it has none of the chosen cells."
+            if cells
+            else "none of its picks lies in a cell any more; pick again on the Segment page."
+        )
     return chosen
 
 

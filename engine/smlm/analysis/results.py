@@ -6,17 +6,19 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from engine import limits
 from engine.errors import InputError, reading
-from engine.smlm.analysis.settings import MERGED, AnalysisSettings
-from engine.storing.files import Target, from_record, to_record, write_record, writing
+from engine.history import History, Origin
+from engine.smlm.analysis.settings import ANALYSE_STEP, MERGED, OBSERVED, AnalysisSettings
+from engine.storing.files import Target, from_record, to_record, writing
 
 TABLES = ("fields", "cells", "clusters", "control_clusters", "pairs", "cross", "outlines")
 TESTS = ("paired_tests", "pooled_tests", "condition_tests")
-_CONDITION_FILE = "condition.json"
+_RECORDED = ("inputs", "left_out", "held_back")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,10 @@ class Analysis:
         A row per distance bin, within a channel and between two.
     outlines : DataFrame
         The corners of the masks' polygons.
+    inputs : tuple of History
+        That of each row of `fields`.
+    left_out, held_back
+        The (field, cell) pairs that the user took out, and (field, why) for each that could not be analysed.
     paired_tests, pooled_tests, condition_tests : DataFrame
         The tests of `comparisons`, worked out once, when they are first wanted.
     """
@@ -47,6 +53,49 @@ class Analysis:
     pairs: pd.DataFrame
     cross: pd.DataFrame
     outlines: pd.DataFrame
+    inputs: tuple[History, ...]
+    left_out: tuple[tuple[str, int], ...] = ()
+    held_back: tuple[tuple[str, str], ...] = ()
+
+    @cached_property
+    def history(self) -> History:
+        """Its counts are taken from the tables and the tests, so they cannot differ from those."""
+        asked = {
+            **vars(self.settings),
+            "conditions": self.fields["condition"].tolist(),
+            "left_out": self.left_out,
+            "channels": self.channels,
+        }
+        return History.of(
+            ANALYSE_STEP,
+            self.inputs,
+            asked,
+            notes=[note for step in self.inputs for note in step.notes],
+            fields=self.fields["field"].tolist(),
+            held_back=self.held_back,
+            channels={channel: self._counts(channel) for channel in self.channels},
+            cross_correlated=len(self.cross) > 0,
+        )
+
+    def _counts(self, channel: str) -> dict[str, Any]:
+        regions = self.cells[self.cells["channel"] == channel]
+        cells = regions[regions["cell"] > 0].drop_duplicates(["field", "cell"])
+        paired = self.paired_tests.query("channel == @channel and unit == 'cell' and measure == 'localisations'")
+        tested = paired.loc[paired["pattern"] == OBSERVED, "n"]
+        clusters = self.clusters.loc[self.clusters["channel"] == channel, "region"]
+        compared: dict[str, int] = {}
+        if len(set(self.fields["condition"]) - {""}) > 1:
+            tests = self.condition_tests.query("channel == @channel and measure == 'localisations'")
+            for row in tests.drop_duplicates(["condition", "reference"]).itertuples():
+                compared |= {row.reference: int(row.reference_fields), row.condition: int(row.fields)}
+        return {
+            "fields": regions["field"].nunique(),
+            "cells": len(cells),
+            "cut_by_edge": int(cells["cut_by_edge"].sum()),
+            "paired_cells": int(tested.iloc[0]) if len(tested) else None,
+            "clusters": clusters.value_counts().to_dict(),
+            "conditions": compared,
+        }
 
     @property
     def channels(self) -> list[str]:
@@ -91,7 +140,13 @@ class Analysis:
                 return table
             return table[~pd.MultiIndex.from_frame(table[["field", "cell"]]).isin(list(cells))]
 
-        return self._changed(kept) if cells else self
+        present = set(zip(self.cells["field"], self.cells["cell"].tolist(), strict=True)) if cells else set()
+        gone = sorted(present.intersection(cells))
+        return replace(self._changed(kept), left_out=(*self.left_out, *gone)) if gone else self
+
+    def lacking(self, held_back: Mapping[str, str]) -> "Analysis":
+        """Record why these fields, by name, are not in it."""
+        return replace(self, held_back=(*self.held_back, *held_back.items())) if held_back else self
 
     def named(self, field: str) -> "Analysis":
         """The analysis of one field, under this name."""
@@ -106,7 +161,7 @@ class Analysis:
         return self._changed(lambda table: table.assign(condition=table["field"].map(conditions).fillna("")))
 
     def _changed(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> "Analysis":
-        return Analysis(self.settings, *(change(getattr(self, name)) for name in TABLES))
+        return replace(self, **{name: change(getattr(self, name)) for name in TABLES})
 
 
 def combine(analyses: Sequence[Analysis]) -> Analysis:
@@ -118,14 +173,16 @@ def combine(analyses: Sequence[Analysis]) -> Analysis:
     tables = {name: pd.concat([getattr(each, name) for each in analyses], ignore_index=True) for name in TABLES}
     if tables["fields"]["field"].duplicated().any():
         raise InputError("two of the fields have the same name.")
-    return replace(analyses[0], **tables)
+    joined = {name: sum((getattr(each, name) for each in analyses), ()) for name in _RECORDED}
+    return replace(analyses[0], **tables, **joined)
 
 
 def write_analysis(analysis: Analysis, target: Target) -> None:
-    """Write a ZIP file holding each table as Parquet, and the settings."""
+    """Write a ZIP file holding each table as Parquet, and the settings and histories."""
     with writing(target) as file, zipfile.ZipFile(file, "w") as archive:
         # Entries made from a bare ZipInfo carry no time, so the same analysis gives the same bytes.
-        archive.writestr(zipfile.ZipInfo("settings.json"), to_record({"settings": analysis.settings}, indent=1))
+        record = {name: getattr(analysis, name) for name in ("settings", *_RECORDED)}
+        archive.writestr(zipfile.ZipInfo("settings.json"), to_record(record, indent=1))
         for name in TABLES:
             archive.writestr(zipfile.ZipInfo(f"{name}.parquet"), getattr(analysis, name).to_parquet(index=False))
 
@@ -135,18 +192,13 @@ def read_analysis(path: str | Path) -> Analysis:
     path = Path(path)
     with reading(path, "a saved analysis"), zipfile.ZipFile(path) as archive:
         limits.TABLE_BYTES.check(sum(entry.file_size for entry in archive.infolist()))
-        settings = AnalysisSettings(**from_record(archive.read("settings.json"))["settings"])
-        return Analysis(settings, *(pd.read_parquet(io.BytesIO(archive.read(f"{name}.parquet"))) for name in TABLES))
-
-
-def write_condition(condition: str, folder: Path) -> None:
-    """Note the condition of the field that is kept in `folder`."""
-    write_record({"condition": condition}, folder / _CONDITION_FILE)
-
-
-def read_condition(folder: Path) -> str:
-    """What `write_condition` noted, or "" for none."""
-    if not (path := folder / _CONDITION_FILE).exists():
-        return ""
-    with reading(path, f"the condition of {folder.name}"):
-        return str(from_record(path.read_bytes())["condition"])
+        record = from_record(archive.read("settings.json"))
+        tables = {name: pd.read_parquet(io.BytesIO(archive.read(f"{name}.parquet"))) for name in TABLES}
+        inputs = tuple(map(History.from_record, record.get("inputs", ())))
+        return Analysis(
+            AnalysisSettings(**record["settings"]),
+            **tables,
+            inputs=inputs or (History.start(Origin.of_files([path])),) * len(tables["fields"]),
+            left_out=tuple(map(tuple, record.get("left_out", ()))),
+            held_back=tuple(map(tuple, record.get("held_back", ()))),
+        )

@@ -8,6 +8,7 @@ from engine.errors import InputError, require_positive
 
 MEMBRANE, INTERIOR, WHOLE = "membrane", "interior", "whole"
 MERGED = "merged"  # in place of a channel's name
+DIVIDE_STEP, ANALYSE_STEP = "divided into regions", "analysed"
 OBSERVED, RANDOM, SCATTERED = "observed", "random", "scattered"
 
 # What is measured on each cluster: its column, and its name for people.
@@ -18,6 +19,7 @@ MEASURES = {
     "density_per_um2": "Density within clusters (per µm²)",
 }
 
+CLUMP_LINK_NM = 60.0  # links the blinks of one molecule, and seldom two molecules in a cell's interior
 _MOST_BINS = 1000
 
 
@@ -28,7 +30,7 @@ class AnalysisSettings:
     Attributes
     ----------
     eps_nm, min_points
-        DBSCAN's reach, and how many points within it make a core point.
+        DBSCAN's eps, and how many points within eps make a core point.
     max_radius_nm, bin_nm
         The range and step of the pair statistics.
     per_channel

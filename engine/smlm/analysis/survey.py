@@ -16,7 +16,9 @@ from engine.smlm.analysis.regions import Points, divide
 from engine.smlm.analysis.results import Analysis
 from engine.smlm.analysis.settings import (
     DEFAULTS,
+    DIVIDE_STEP,
     MEASURES,
+    MEMBRANE,
     MERGED,
     OBSERVED,
     RANDOM,
@@ -27,10 +29,13 @@ from engine.smlm.analysis.settings import (
 from engine.smlm.analysis.shapes import shape_columns
 from engine.smlm.clustering import dbscan
 from engine.smlm.field import Field
-from engine.smlm.segmentation.regions import edge_cells
+from engine.smlm.segmentation.recorded import edge_cells, with_released_step
+from engine.smlm.segmentation.truth import is_truth
 
 R = TypeVar("R")
 Columns = dict[str, np.ndarray]
+
+_FURTHEST_FROM_CELL_NM = 1000.0  # more than preparing again moves a localisation, and less than a cell's radius
 
 
 class FieldAnalyser:
@@ -38,7 +43,8 @@ class FieldAnalyser:
 
     def __init__(self, field: Field, name: str, cells: Collection[int] | None = None) -> None:
         with naming(field.source or name):
-            self._division = divide(field, cells)
+            field = with_released_step(field)
+            self._division = division = divide(field, cells)
         self.name, self.regions = name, self._division.regions
         names = [f"{name} (channel)" if name == MERGED else name for name in field.channel_names]
         present = np.flatnonzero(np.bincount(self._division.channels))
@@ -61,6 +67,16 @@ class FieldAnalyser:
         self.cell_sizes: dict[int, int] = (
             pd.Series(self._division.points.sizes).groupby(self._names["cell"]).sum().to_dict()
         )
+        unfinished = division.membrane_column == "gt_label" and not is_truth(field, MEMBRANE)
+        self.history = field.history.then(
+            DIVIDE_STEP,
+            {"cells": None if cells is None else sorted(cells)},
+            notes=[f"The membranes of {name} come from a tracing that is not marked Done."] * unfinished,
+            membrane_column=division.membrane_column,
+            cell_column=division.cell_column,
+            cells_found=division.cells_found,
+            cells_chosen=sum(cell > 0 for cell in self.cell_sizes),
+        )
 
     def analyse(
         self, settings: AnalysisSettings = DEFAULTS, progress: Progress = silent, *, only: str | None = None
@@ -78,13 +94,32 @@ class FieldAnalyser:
         cells, found, controls, pairs = (pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True))
         cross = self._keep("cross", _bins(settings), partial(self._measure_cross, settings))
         about = {"field": self.name, "condition": "", "localisations": self._rows, "basis": self._division.basis}
-        return Analysis(settings, pd.DataFrame([about]), cells, found, controls, pairs, cross, self.outlines())
+        tables = pd.DataFrame([about]), cells, found, controls, pairs, cross, self.outlines()
+        return Analysis(settings, *tables, (self.history,))
 
     def localisations(self, cell: int, channel: str, settings: AnalysisSettings) -> tuple[np.ndarray, np.ndarray]:
         """One cell's positions, and the `cluster` of each as the clusters table numbers them."""
         points = self._points(channel)
         chosen = np.repeat(self._names["cell"].to_numpy() == cell, points.sizes)
         return points.xy[chosen], self._labels(channel, settings)[chosen]
+
+    def middle_of(self, cell: int) -> tuple[float, float]:
+        """The cell's localisation that is nearest to its centroid: a place to know it by when numbers change."""
+        points = self._division.points
+        xy = points.xy[np.repeat(self._names["cell"].to_numpy() == cell, points.sizes)]
+        x, y = xy[np.hypot(*(xy - xy.mean(axis=0)).T).argmin()].tolist()
+        return x, y
+
+    def cell_at(self, place: tuple[float, float]) -> int:
+        """The cell of the nearest localisation that is analysed, or 0 if none is near."""
+
+        def find() -> int:
+            points = self._division.points
+            distances = np.hypot(*(points.xy - place).T)
+            region = np.cumsum(points.sizes).searchsorted(distances.argmin(), "right")
+            return self.regions[region].cell if distances.min() <= _FURTHEST_FROM_CELL_NM else 0
+
+        return self._keep(("cell at", place), None, find)
 
     def outlines(self) -> pd.DataFrame:
         return self._keep("outlines", None, self._trace_outlines)

@@ -1,12 +1,10 @@
-"""An analysis in words: what it found, and a paragraph for a paper's methods. All of it is plain text."""
+"""What an analysis found, in plain text."""
 
 import numpy as np
 import pandas as pd
 
-from engine import __version__
-from engine.smlm.analysis.controls import CLUMP_LINK_NM
 from engine.smlm.analysis.results import Analysis
-from engine.smlm.analysis.settings import MEMBRANE, OBSERVED, SCATTERED
+from engine.smlm.analysis.settings import OBSERVED, SCATTERED
 
 BLINKS_WARNING = (
     "Repeated blinks of one dye also raise g(r) and L at short range, within about three times the localisation "
@@ -52,36 +50,3 @@ def findings(analysis: Analysis, paired: pd.DataFrame) -> list[str]:
     if rows["length_nm", OBSERVED].n:
         sentences.append(claim("length_nm", "They are", "as long"))
     return sentences
-
-
-def methods_paragraph(analysis: Analysis) -> str:
-    settings, cells = analysis.settings, analysis.cells
-    cell_count = len(cells.loc[cells["cell"] > 0, ["field", "cell"]].drop_duplicates())
-    extent = (f"{_count(cell_count, 'cell')} in " if cell_count else "") + _count(len(analysis.fields), "field")
-    sentences = [
-        f"Localisations from {extent} were analysed with "
-        f"Nanoloupe {__version__}, following Umney et al. (2024, doi 10.1111/jmi.13349).",
-        f"Clusters were found in each region by DBSCAN (eps {settings.eps_nm:g} nm, {settings.min_points} points); "
-        "a cluster's length is the longest distance within it and its area is that of its convex hull.",
-        f"The radial distribution function and Ripley's L were computed in {settings.bin_nm:g} nm bins to "
-        f"{settings.edges_nm[-1]:g} nm and corrected for each region's shape by the autocorrelation of its mask, "
-        "with a pointwise 95% envelope for complete spatial randomness from the variance of Ripley's K.",
-        f"As a control, as many uniformly random points were clustered in each mask (seed {settings.seed}).",
-    ]
-    if len(analysis.cross):
-        sentences.append("The cross-correlation between channels was corrected by the same masks.")
-    if (cells["region"] == MEMBRANE).any():
-        sentences += [
-            f"To measure the effect of density, each cell's interior localisations were linked into clumps at "
-            f"{CLUMP_LINK_NM:g} nm, and these were scattered at random over each region to its observed density.",
-            "Membrane and interior were compared within each cell by a two-sided paired t-test on the logarithm of "
-            "the geometric mean over clusters. Pooled clusters were also tested by Shapiro-Wilk and by a two-sided "
-            "Mann-Whitney U test, which treats clusters as independent.",
-        ]
-    if len(set(analysis.fields["condition"]) - {""}) > 1:
-        sentences.append("Conditions were compared by Welch's t-test on the logarithm of each field's geometric mean.")
-    return " ".join([*sentences, "P-values are not corrected for multiple comparisons."])
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

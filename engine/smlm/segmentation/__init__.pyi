@@ -9,10 +9,10 @@ from .model_files import open_model as open_model
 from .model_files import read_model as read_model
 from .model_files import write_model as write_model
 from .otsu import Otsu as Otsu
-from .pipeline import SegmentSettings as SegmentSettings
+from .pipeline import Regions as Regions
 from .pipeline import segment as segment
-from .regions import Regions as Regions
-from .regions import edge_cells as edge_cells
-from .regions import picked_cells as picked_cells
+from .recorded import edge_cells as edge_cells
+from .recorded import picked_cells as picked_cells
+from .settings import SegmentSettings as SegmentSettings
 from .training import TrainSettings as TrainSettings
 from .training import train as train

@@ -9,10 +9,12 @@ from scipy import ndimage
 from skimage.morphology import reconstruction
 from skimage.segmentation import watershed
 
+from engine.smlm.annotation.edits import BACKGROUND
+from engine.smlm.annotation.tracing import Tracing
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.density import blur, density_images
-from engine.smlm.segmentation.edits import CellEdit
+from engine.smlm.segmentation.edits import CellEdit, Place, standing_picks
 from engine.smlm.segmentation.model import FULL_DEPTH_NM, Outlines
 
 _SEED_PROMINENCE = 0.1  # how far the depth must dip between two seeds
@@ -26,13 +28,29 @@ Pixel = tuple[int, int]
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """An image of cell numbers, 0 between cells, with each cell's seed as (row, column)."""
+    """An image of cell numbers, 0 between cells, with each cell's seed as (row, column) and the cell of each pick."""
 
     raster: Raster
     image: np.ndarray
     depth: np.ndarray
     seeds: Mapping[int, Pixel]
-    picked: frozenset[int] = field(default_factory=frozenset)
+    picks: Mapping[Place, int] = field(default_factory=dict)
+
+    @property
+    def picked(self) -> frozenset[int]:
+        return frozenset(self.picks.values()) - {0}
+
+    def picks_in(self, cell: int) -> list[Place]:
+        return [place for place, number in self.picks.items() if number == cell]
+
+    def number_at(self, place: Place) -> int:
+        return int(self.raster.values_at(self.image, np.array([place]))[0])
+
+    def edits_for_click(self, place: Place) -> list[CellEdit]:
+        """What picks the cell there or, if it is picked, drops it."""
+        if not (number := self.number_at(place)):
+            return []
+        return [CellEdit("unpick", pick) for pick in self.picks_in(number)] or [CellEdit("pick", place)]
 
     @property
     def seeds_nm(self) -> np.ndarray:
@@ -111,7 +129,7 @@ def apply_edits(cells: Cells, edits: Sequence[CellEdit]) -> Cells:
     """Make the corrections in order. Untouched cells keep their numbers; an edit that meets no cell does nothing."""
     if not edits:
         return cells
-    image, seeds, picked = cells.image.copy(), dict(cells.seeds), set(cells.picked)
+    image, seeds = cells.image.copy(), dict(cells.seeds)
     unused = max(seeds, default=0) + 1
     for edit in edits:
         at = _pixel(cells.raster, edit.at)
@@ -123,8 +141,6 @@ def apply_edits(cells: Cells, edits: Sequence[CellEdit]) -> Cells:
                 seeds[unused] = at
                 _grow_new_cell(cells, image, seeds, unused)
                 unused += 1
-        elif number and edit.action == "pick":
-            picked ^= {number}
         elif number and edit.action in ("remove", "erase"):
             area = image == number
             image[area] = 0
@@ -137,8 +153,23 @@ def apply_edits(cells: Cells, edits: Sequence[CellEdit]) -> Cells:
             if joined not in (0, number):
                 image[image == joined] = number
                 del seeds[joined]
-                picked |= {number} if joined in picked else set()
-    return replace(cells, image=image, seeds=seeds, picked=frozenset(picked & seeds.keys()))
+    corrected = replace(cells, image=image, seeds=seeds)
+    return replace(corrected, picks=standing_picks(edits, corrected.number_at))
+
+
+def edits_for_seeds(cells: Cells, tracing: Tracing) -> list[CellEdit]:
+    """What gives each traced cell seed a cell to itself, and leaves each background seed outside every cell."""
+    edits, claimed = [], set()
+    for kind in ("cell", BACKGROUND):
+        for x, y in tracing.seeds(kind).tolist():
+            number = cells.number_at((x, y))
+            if number in claimed or (kind == "cell" and not number):
+                edits.append(CellEdit("add", (x, y)))
+            if number and kind == BACKGROUND:
+                edits.append(CellEdit("erase", (x, y)))
+            elif number:
+                claimed.add(number)
+    return edits
 
 
 def _pixel(raster: Raster, place: tuple[float, float]) -> Pixel | None:

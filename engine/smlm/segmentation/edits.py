@@ -1,10 +1,11 @@
 """The user's corrections to the cells. They are kept as places, so they outlast a change of model or threshold."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-Action = Literal["add", "remove", "erase", "merge", "pick"]
+Action = Literal["add", "remove", "erase", "merge", "pick", "unpick", "toggle"]
+Place = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -12,23 +13,23 @@ class CellEdit:
     """One correction at `at`, an (x, y) in nm.
 
     `add` puts a seed there. `remove` takes the seed of the cell there, so that its neighbours fill it; `erase` makes
-    it background; `merge` joins it to the cell at `other`; `pick` adds it to the cells to analyse, or drops it again.
+    it background; `merge` joins it to the cell at `other`. `pick` chooses the cell there for analysis, and `unpick`
+    takes back the pick at that very place. `toggle` is a click that version 0.1.0 saved, which may have been either.
     """
 
     action: Action
-    at: tuple[float, float]
-    other: tuple[float, float] | None = None
+    at: Place
+    other: Place | None = None
 
 
-def edits_from_records(records: Iterable[Mapping[str, Any] | CellEdit]) -> tuple[CellEdit, ...]:
-    return tuple(
-        record
-        if isinstance(record, CellEdit)
-        else CellEdit(record["action"], _place(record["at"]), _place(record["other"]) if record["other"] else None)
-        for record in records
-    )
-
-
-def _place(pair: Any) -> tuple[float, float]:
-    x, y = pair
-    return float(x), float(y)
+def standing_picks(edits: Iterable[CellEdit], cell_at: Callable[[Place], int]) -> dict[Place, int]:
+    """The picks that were not taken back, each with the number of the cell that it lies in, or 0."""
+    picks: dict[Place, int] = {}
+    for edit in edits:
+        if edit.action == "unpick":
+            picks.pop(edit.at, None)
+        elif edit.action == "toggle" and (cell := cell_at(edit.at)) and cell in picks.values():
+            picks = {place: other for place, other in picks.items() if other != cell}
+        elif edit.action in ("pick", "toggle"):
+            picks[edit.at] = cell_at(edit.at)
+    return picks

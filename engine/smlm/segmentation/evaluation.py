@@ -1,6 +1,6 @@
 """Comparing methods as the paper does: a model for each fold, its threshold from the training fields, one test set."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,18 +10,20 @@ import numpy as np
 import pandas as pd
 
 from engine.errors import InputError
+from engine.history import History
 from engine.running.parallel import fan_out
 from engine.running.progress import Progress, part, silent
 from engine.smlm.annotation.edits import MEMBRANE
 from engine.smlm.annotation.labels import label_mask
-from engine.smlm.field import Field
+from engine.smlm.field import Field, identity
 from engine.smlm.segmentation.metrics import COLUMNS, RECALLS, Curve, score
 from engine.smlm.segmentation.model import Model
-from engine.smlm.segmentation.model_files import SHIPPED, open_model
+from engine.smlm.segmentation.model_files import open_model
+from engine.smlm.segmentation.settings import EVALUATE_STEP, SHIPPED
 from engine.smlm.segmentation.splits import SPLIT_KINDS, Split, SplitKind, split_fields
 from engine.smlm.segmentation.training import TrainSettings, learn, pretrained_cellpose, probability_of, starting_model
-from engine.smlm.segmentation.truth import identity, traced_fields
-from engine.workspace.folder import Workspace
+from engine.smlm.segmentation.truth import digests_of, traced_fields, tracing_notes
+from engine.smlm.words import counted
 
 METHODS = {
     "otsu": "Otsu's threshold",
@@ -91,7 +93,11 @@ class Evaluation:
     folds: pd.DataFrame
     curves: pd.DataFrame
     calls: dict[str, dict[int, np.ndarray]]
-    notes: tuple[str, ...]
+    history: History
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.history.notes
 
     def scores(self, subset: str = "test") -> pd.DataFrame:
         """The paper's Table 1: for each method, each column's mean over the folds and, as NAME_sd, its spread."""
@@ -127,37 +133,36 @@ def evaluate(
     fields: Sequence[Field],
     settings: EvaluationSettings | None = None,
     *,
-    workspace: Workspace | None = None,
+    saved: Mapping[str, Path] | None = None,
     executor: Executor | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Score methods on traced fields. No model is tested on a field that it, or the one it starts from, has learnt."""
-    settings = settings or EvaluationSettings()
-    by_key = {identity(field): field for field in reversed(traced_fields(fields, settings.label))}
-    keys = sorted(by_key)  # so that the split does not depend on the order of the files
-    used = [by_key[key] for key in keys]
-    notes = [
-        f"{field.source} is left out: it is not traced throughout, or is a repeat."
-        for field in fields
-        if field not in used
-    ]
+    """Score methods on traced fields. No model is tested on a field that it, or the one it starts from, has learnt.
 
-    methods, learnt = _open_methods(settings, workspace), set[str]()
+    `saved` gives the files of models that `settings` may call by name.
+    """
+    settings = settings or EvaluationSettings()
+    traced = traced_fields(fields, settings.label)
+    used, digests = map(list, zip(*_without_repeats(traced), strict=True))
+    notes = tracing_notes(fields, traced, settings.label)
+    notes += [f"{field.source} is left out: it is a repeat of another." for field in traced if field not in used]
+
+    methods, was_seen = _open_methods(settings, saved), [False] * len(used)
     for name, method in list(methods.items()):
         start = method if isinstance(method, Model) else starting_model(method)
-        seen = learnt.union(start.trained_on if start else ())
-        if seen.issuperset(keys):
+        learnt = start.trained_on.keys() if start else set()
+        seen = [earlier or not own.isdisjoint(learnt) for earlier, own in zip(was_seen, digests, strict=True)]
+        if all(seen):
             notes.append(f"{name} is left out: it was trained on these fields, so none is left to test it on.")
             del methods[name]
         else:
-            learnt = seen
+            was_seen = seen
     if not methods:
         raise InputError(notes[-1])
-    if count := len(learnt.intersection(keys)):
-        notes.append(f"{count} of the fields trained one of the models, so they are kept out of the test set.")
+    if count := sum(was_seen):
+        notes.append(f"The test set excludes {counted(count, 'field')} that one of the models was trained on.")
 
     shares = [float(label_mask(field, settings.label).mean()) for field in used]
-    was_seen = [key in learnt for key in keys]
     split = split_fields(shares, was_seen, settings.split, settings.test_share, settings.folds, settings.seed)
     results = _run_tasks(methods, used, split, settings, executor, progress)
     given = [fields.index(field) for field in used]
@@ -169,17 +174,39 @@ def evaluate(
         "traced_share": shares,
         "set": [place.get(index, "test") for index in range(len(used))],
     }
+    weights = settings.cellpose_weights and Path(Path(settings.cellpose_weights).name)
+    settings = replace(settings, methods=tuple(methods), cellpose_weights=weights)
+    history = History.of(
+        EVALUATE_STEP,
+        [field.history for field in used],
+        settings,
+        notes=notes,
+        tested=[used[index].source for index in split.test],
+        tested_rows=sum(len(used[index]) for index in split.test),
+        models={name: method.key for name, method in methods.items() if isinstance(method, Model)},
+    )
     return Evaluation(
-        replace(settings, methods=tuple(methods)),
+        settings,
         pd.DataFrame(listing).sort_values("given", ignore_index=True),
         pd.DataFrame([row for folds in results.values() for fold in folds for row in fold.rows]),
         pd.concat([_mean_curve(name, subset, folds) for name, folds in results.items() for subset in SETS]),
         {name: {given[index]: call for index, call in folds[0].calls.items()} for name, folds in results.items()},
-        tuple(notes),
+        history,
     )
 
 
-def _open_methods(settings: EvaluationSettings, workspace: Workspace | None) -> dict[str, Model | TrainSettings]:
+def _without_repeats(fields: Sequence[Field]) -> list[tuple[Field, frozenset[str]]]:
+    """The first table of each recording, with the digests of all its tables, in an order that no file's name sets."""
+    recordings: list[tuple[Field, frozenset[str]]] = []
+    for field in fields:
+        digests = digests_of(field)
+        same = [each for each in recordings if each[1] & digests]
+        merged = same[0][0] if same else field, digests.union(*(known for _, known in same))
+        recordings = [*(each for each in recordings if each not in same), merged]
+    return sorted(recordings, key=lambda each: each[0].history.origins[0].aliases[-1:] or (identity(each[0]),))
+
+
+def _open_methods(settings: EvaluationSettings, saved: Mapping[str, Path] | None) -> dict[str, Model | TrainSettings]:
     methods: dict[str, Model | TrainSettings] = {}
     for choice in dict.fromkeys(settings.methods):
         method: Model | TrainSettings
@@ -190,7 +217,7 @@ def _open_methods(settings: EvaluationSettings, workspace: Workspace | None) -> 
         elif choice == "cellpose-pretrained":
             method = pretrained_cellpose(settings.cellpose_weights)
         else:
-            method = open_model(choice, workspace, others=METHODS)
+            method = open_model(choice, saved, others=METHODS)
         name = (method.name or method.method) if isinstance(method, Model) else str(choice)
         methods[f"{name} ({len(methods) + 1})" if name in methods else name] = method
     return methods

@@ -14,9 +14,10 @@ from engine.smlm.annotation.edits import MEMBRANE
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.density import blur, density_images
-from engine.smlm.segmentation.model import Model, Prediction
+from engine.smlm.segmentation.model import PAINT_STEP, Model, Prediction
 from engine.smlm.segmentation.tiles import map_tiles
-from engine.smlm.segmentation.truth import by_identity
+from engine.smlm.segmentation.truth import by_origin
+from engine.storing.fingerprint import fingerprint
 
 _SCALES = (0.7, 1.0, 1.6, 3.5, 5.0, 10.0)  # in pixels
 FEATURES = 9 * len(_SCALES)
@@ -161,6 +162,13 @@ def learn_from_strokes(
         raise InputError("Paint at least one stroke on the label and one on something else.")
     features = _features_at(density_images(field.xy, raster), np.concatenate(chosen))
     weights = grow_trees(features, np.arange(len(features)) < len(chosen[0]))
+    asked = {"method": Forest.method, "label": label, "pixel_nm": raster.pixel_nm}
+    history = field.history.then(PAINT_STEP, {**asked, "strokes": fingerprint(marked, other)[:16]})
     return Forest(
-        name="painted", weights=weights, pixel_nm=raster.pixel_nm, label=label, trained_on=by_identity([field])
+        name="painted",
+        weights=weights,
+        pixel_nm=raster.pixel_nm,
+        label=label,
+        trained_on=by_origin([field]),
+        history=history,
     )

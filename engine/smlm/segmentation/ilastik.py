@@ -20,12 +20,11 @@ from engine.errors import InputError, reading
 from engine.running.progress import Progress, silent
 from engine.smlm.annotation.edits import MEMBRANE
 from engine.smlm.annotation.labels import label_mask
-from engine.smlm.field import Field
+from engine.smlm.field import Field, identity
 from engine.smlm.rendering import Raster, render
 from engine.smlm.segmentation.cells import is_stained
 from engine.smlm.segmentation.density import density_images
 from engine.smlm.segmentation.model import FULL_DEPTH_NM, PAPER_PIXEL_NM, Model, Outlines, Prediction
-from engine.smlm.segmentation.truth import identity
 from engine.storing.files import Target, as_bytes, safe_name, writing
 from engine.storing.hdf5 import check_dataset, member
 

@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from dataclasses import field as default
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
+from engine.history import History
 from engine.running.progress import Progress, silent
 from engine.smlm.annotation.edits import MEMBRANE
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
+from engine.storing.fingerprint import fingerprint
 
+TRAIN_STEP, PAINT_STEP = "trained", "painted"
 FULL_DEPTH_NM = 2500.0
 PAPER_PIXEL_NM = 125.0  # a square with the area of its 99 x 160 nm bins
 
@@ -45,7 +49,8 @@ class Prediction:
 class Model(ABC):
     """A way to find one traced label, usually membrane. A localisation has it where probability >= `threshold`.
 
-    `trained_on` holds the name of each field that it has learnt from, by the field's identity.
+    `trained_on` holds the name of each field that it has learnt from, by each digest of the field's origin.
+    `history` is that of its training; a built-in model has none, nor has one that version 0.1.0 saved.
     """
 
     method: ClassVar[str]
@@ -54,6 +59,13 @@ class Model(ABC):
     threshold: float = 0.5
     label: str = MEMBRANE
     trained_on: Mapping[str, str] = default(default_factory=dict)
+    history: History | None = None
+
+    @cached_property
+    def key(self) -> str:
+        """The same for models that predict the same, whatever they are called."""
+        names = (each.name for each in fields(self) if each.name not in ("name", "trained_on", "history"))
+        return fingerprint(self.method, {name: getattr(self, name) for name in names})[:16]
 
     @abstractmethod
     def predict(self, field: Field, progress: Progress = silent) -> Prediction: ...

@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import safe_open
@@ -12,13 +13,13 @@ from safetensors.numpy import save
 
 from engine import limits
 from engine.errors import InputError, reading, require_positive
+from engine.history import History
 from engine.paths import ASSETS
 from engine.smlm.segmentation.model import Model
+from engine.smlm.segmentation.settings import SHIPPED
 from engine.storing.files import Target, from_record, to_record, writing
-from engine.workspace.folder import Workspace
 
 MODEL_SUFFIX = ".safetensors"
-SHIPPED = "shipped"
 SHIPPED_PATH = ASSETS / f"membrane{MODEL_SUFFIX}"
 BUILT_IN = (SHIPPED, "otsu")
 # A method's libraries load only when it is used.
@@ -44,9 +45,7 @@ def read_model(path: str | Path) -> Model:
     with reading(path, "a Nanoloupe model"):
         limits.MODEL_BYTES.check(path.stat().st_size)
         with safe_open(path, "numpy") as file:
-            if "nanoloupe" not in (file.metadata() or {}):
-                raise InputError("these weights were not saved by Nanoloupe.")
-            record = from_record(file.metadata()["nanoloupe"])
+            record = _record(file.metadata())
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
         settings = {**record["model"], "name": path.stem, "label": str(record["model"]["label"])}
         settings["trained_on"] = dict(settings["trained_on"])
@@ -59,6 +58,23 @@ def read_model(path: str | Path) -> Model:
         return model
 
 
+def describe_model(path: Path) -> tuple[str, str, set[str], History | None]:
+    """A model file's method and label, the names of the fields that it learnt from, and its history."""
+    with reading(path, "a Nanoloupe model"), safe_open(path, "numpy") as file:
+        record = _record(file.metadata())
+        model = record["model"]
+        return str(record["method"]), str(model["label"]), set(dict(model["trained_on"]).values()), model["history"]
+
+
+def _record(metadata: Mapping[str, str] | None) -> dict[str, Any]:
+    if not metadata or "nanoloupe" not in metadata:
+        raise InputError("these weights were not saved by Nanoloupe.")
+    record = from_record(metadata["nanoloupe"])
+    history = record["model"].get("history")
+    record["model"]["history"] = History.from_record(history) if history else None
+    return record
+
+
 def _model_class(method: str) -> type[Model]:
     module, name = _CLASSES[method]
     return getattr(importlib.import_module(f"{__package__}.{module}"), name)
@@ -69,16 +85,10 @@ def shipped_model() -> Model:
     return dataclasses.replace(read_model(SHIPPED_PATH), name=SHIPPED)
 
 
-def saved_models(workspace: Workspace) -> dict[str, Path]:
-    """The workspace's model files by name, the newest first."""
-    paths = sorted(workspace.folder("models").glob(f"*{MODEL_SUFFIX}"), key=lambda path: -path.stat().st_mtime)
-    return {path.stem: path for path in paths}
-
-
 def open_model(
-    choice: str | Path | Model | None, workspace: Workspace | None = None, *, others: Iterable[str] = ()
+    choice: str | Path | Model | None, saved: Mapping[str, Path] | None = None, *, others: Iterable[str] = ()
 ) -> Model:
-    """The model that `choice` names: "shipped" (also None), "otsu", a file, or a model saved in `workspace`.
+    """The model that `choice` names: "shipped" (also None), "otsu", a file, or one of the `saved` files.
 
     `others` are the further names that the caller takes, for the message when it is none of these.
     """
@@ -86,7 +96,7 @@ def open_model(
         return choice
     if choice is None or choice in BUILT_IN:
         return _model_class("otsu")() if choice == "otsu" else shipped_model()
-    saved = saved_models(workspace) if workspace else {}
+    saved = saved or {}
     if not Path(choice).exists() and str(choice) in saved:
         return read_model(saved[str(choice)])
     if not Path(choice).exists():

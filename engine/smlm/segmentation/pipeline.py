@@ -1,9 +1,9 @@
-"""From a field to its membrane and cell columns. The page keeps each stage, so that a slider redoes only the last."""
+"""From a field to its membrane and cell columns: predict, outline, find the cells, correct them, label the rows."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,32 +15,21 @@ from engine.smlm.formats import write_field
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.cells import Cells, apply_edits, find_cells, outlines_from_membrane
 from engine.smlm.segmentation.edits import CellEdit
-from engine.smlm.segmentation.model import Model, Outlines, Prediction
+from engine.smlm.segmentation.model import Model, Outlines
 from engine.smlm.segmentation.model_files import open_model, shipped_model
-from engine.smlm.segmentation.regions import Regions, stored_edits
+from engine.smlm.segmentation.recorded import SEGMENT_STEP, segment_step, stored_edits, with_released_step
+from engine.smlm.segmentation.settings import SegmentSettings
 
 _MEMBRANE_OVERHANG_NM = 600.0
 
 
-@dataclass(frozen=True)
-class SegmentSettings:
-    """`threshold` None takes the model's own. Cells are outlined by the shipped `network`, whichever model finds the
-    membrane, or from that model's `membrane` alone."""
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """The images that the `cell` and `membrane` columns are read from."""
 
-    threshold: float | None = None
-    outlines: Literal["network", "membrane"] = "network"
-    smallest_cell_um2: float = 4.0
-
-    def __post_init__(self) -> None:
-        if self.threshold is not None and not 0 <= self.threshold <= 1:
-            raise InputError(f"the threshold must be between 0 and 1, got {self.threshold}.")
-        if self.outlines not in ("network", "membrane"):
-            raise InputError(f"outlines come from the network or the membrane, not from {self.outlines}.")
-        if not self.smallest_cell_um2 >= 0:
-            raise InputError(f"the smallest cell's area cannot be {self.smallest_cell_um2}.")
-
-    def threshold_for(self, model: Model) -> float:
-        return model.threshold if self.threshold is None else self.threshold
+    raster: Raster
+    cells: np.ndarray
+    membrane: np.ndarray
 
 
 def segment(
@@ -60,25 +49,89 @@ def segment(
     edits : sequence of CellEdit
         Corrections to the cells; by default those that the field already carries.
     """
-    model, settings = open_model(model), settings or SegmentSettings()
-    with naming(field.source):
-        if not len(field):
-            raise InputError("there are no localisations to segment.")
-        maps = model.predict(field, part(progress, 0, 0.7))
-        progress(0.7, "Finding cells")
-        cells = find_cells(outlines_for(field, maps, model, settings), settings.smallest_cell_um2)
-        edits = stored_edits(field) if edits is None else edits
-        return label_field(field, maps, apply_edits(cells, edits), model, settings, edits)
+    segmenter = Segmenter(field, open_model(model), part(progress, 0, 0.7))
+    progress(0.7, "Finding cells")
+    return segmenter.table(settings or SegmentSettings(), stored_edits(field) if edits is None else edits)
 
 
-def outlines_for(field: Field, maps: Prediction, model: Model, settings: SegmentSettings) -> Outlines:
-    if maps.outlines and maps.outlines.cells is not None:
-        return maps.outlines
-    if settings.outlines == "membrane":
-        return outlines_from_membrane(field, maps.at(field) >= settings.threshold_for(model))
-    outlines = maps.outlines or shipped_model().predict(field).outlines
-    assert outlines is not None
-    return outlines
+class Segmenter:
+    """One model's prediction for one field. It keeps the latest cells, so a slider or a click redoes only its part."""
+
+    def __init__(self, field: Field, model: Model, progress: Progress = silent) -> None:
+        self.field, self.model = field, model
+        with naming(field.source):
+            if not len(field):
+                raise InputError("there are no localisations to segment.")
+            self.prediction = model.predict(field, progress)
+        self._found: tuple[object, Cells] | None = None
+
+    def cells(self, settings: SegmentSettings, edits: Sequence[CellEdit] = ()) -> Cells:
+        key = settings.outlines == "membrane" and (settings.threshold_for(self.model),), settings.smallest_cell_um2
+        if (found := self._found) is None or found[0] != key:
+            with naming(self.field.source):
+                found = self._found = key, find_cells(self._outlines(settings), settings.smallest_cell_um2)
+        return apply_edits(found[1], edits)
+
+    def membrane(self, settings: SegmentSettings) -> np.ndarray:
+        """The pixels of the prediction that reach the threshold."""
+        return self.prediction.probability >= settings.threshold_for(self.model)
+
+    def regions(self, settings: SegmentSettings, cells: Cells) -> Regions:
+        """Membrane that overhangs a cell's outline goes with the nearest cell."""
+        raster, membrane = self.prediction.raster, self.membrane(settings)
+        image = resample(cells.image, cells.raster, raster)
+        if cells.seeds:
+            outside = (cells.image == 0).view(np.uint8)
+            distance, nearest = cv2.distanceTransformWithLabels(outside, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+            overhangs = distance * cells.raster.pixel_nm <= _MEMBRANE_OVERHANG_NM
+            near = cells.image[cells.image > 0][nearest - 1] * overhangs
+            image = np.where(membrane, resample(near, cells.raster, raster), image)
+        return Regions(raster, image, membrane)
+
+    def table(self, settings: SegmentSettings, edits: Sequence[CellEdit], field: Field | None = None) -> Field:
+        """Carry the images back to the rows of the field, or of `field`, which is the same one with other columns."""
+        field, model = with_released_step(self.field if field is None else field), self.model
+        cells = self.cells(settings, edits)
+        regions, pixel = self.regions(settings, cells), self.prediction.raster.pixel_of(field.xy)
+        probability = self.prediction.probability
+        images = {"membrane_probability": probability, "membrane": regions.membrane, "cell": regions.cells}
+        columns = {name: image.take(pixel) * (pixel >= 0) for name, image in images.items()}
+        asked = {
+            "outlines": settings.outlines,
+            "smallest_cell_um2": float(settings.smallest_cell_um2),
+            "threshold": settings.threshold_for(model),
+            **{name: getattr(model, name) for name in ("method", "pixel_nm", "label")},
+            "model": model.name,
+            "model_key": model.key,
+            "edits": edits,
+        }
+        strays = int(np.count_nonzero(pixel < 0))
+        history = field.history.then(
+            SEGMENT_STEP,
+            asked,
+            notes=[f"Rows far from all the others were left as background: {strays}."] if strays else [],
+            rows=len(field),
+            labelled=int(np.count_nonzero(columns["membrane"])),
+            cells=len(cells.seeds),
+            edge_cells=sorted(cells.cut_by_edge),
+            picked_cells=sorted(cells.picked),
+            missed_picks=len(cells.picks_in(0)),
+            strays=strays,
+            own_cells=bool(self.prediction.outlines and self.prediction.outlines.cells is not None),
+        )
+        history = replace(history, inputs=(field.history, *filter(None, [model.history])))
+        return _making_room(field, columns).with_columns(**columns).with_history(history)
+
+    def _outlines(self, settings: SegmentSettings) -> Outlines:
+        own = self.prediction.outlines
+        if own and own.cells is not None:
+            return own
+        if settings.outlines == "membrane":
+            is_membrane = self.prediction.at(self.field) >= settings.threshold_for(self.model)
+            return outlines_from_membrane(self.field, is_membrane)
+        outlines = own or shipped_model().predict(self.field).outlines
+        assert outlines is not None
+        return outlines
 
 
 def resample(image: np.ndarray, source: Raster, target: Raster) -> np.ndarray:
@@ -89,64 +142,15 @@ def resample(image: np.ndarray, source: Raster, target: Raster) -> np.ndarray:
     return image.take(rows, axis=0).take(columns, axis=1)
 
 
-def regions_of(maps: Prediction, cells: Cells, threshold: float) -> Regions:
-    """Membrane that overhangs a cell's outline goes with the nearest cell."""
-    membrane = maps.probability >= threshold
-    image = resample(cells.image, cells.raster, maps.raster)
-    if cells.seeds:
-        outside = (cells.image == 0).view(np.uint8)
-        distance, nearest = cv2.distanceTransformWithLabels(outside, cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
-        near = cells.image[cells.image > 0][nearest - 1] * (distance * cells.raster.pixel_nm <= _MEMBRANE_OVERHANG_NM)
-        image = np.where(membrane, resample(near, cells.raster, maps.raster), image)
-    return Regions(maps.raster, image, membrane)
-
-
-def label_field(
-    field: Field, maps: Prediction, cells: Cells, model: Model, settings: SegmentSettings, edits: Sequence[CellEdit]
-) -> Field:
-    """Carry the images back to the rows, and record how they were made."""
-    threshold = settings.threshold_for(model)
-    regions, pixel = regions_of(maps, cells, threshold), maps.raster.pixel_of(field.xy)
-    record = {
-        **asdict(settings),
-        "threshold": threshold,
-        "model": model.name,
-        "method": model.method,
-        "pixel_nm": model.pixel_nm,
-        "label": model.label,
-        "edits": [asdict(edit) for edit in edits],
-        "cells": len(cells.seeds),
-        "edge_cells": sorted(cells.cut_by_edge),
-        "picked_cells": sorted(cells.picked),
-    }
-    images = {"membrane_probability": maps.probability, "membrane": regions.membrane, "cell": regions.cells}
-    columns = {name: image.take(pixel) * (pixel >= 0) for name, image in images.items()}
-    record["strays"] = int(np.count_nonzero(pixel < 0))
-    return _making_room(field, columns).with_columns(**columns).with_step("segment", record)
-
-
 def _making_room(field: Field, names: Iterable[str]) -> Field:
     """Rename the user's own columns of these names. Those of an earlier segmentation are to be replaced."""
     table = field.table
-    for name in () if "segment" in field.settings else names:
+    for name in () if segment_step(field) else names:
         free = name
         while free in table:
             free += " (as in the file)"
         table = table if free == name else table.rename(columns={name: free})
     return replace(field, table=table)
-
-
-def summarise(segmented: Field) -> dict[str, Any]:
-    record = segmented.settings["segment"]
-    strays = f"Rows far from all the others were left as background: {record['strays']}."
-    return {
-        "rows": len(segmented),
-        "label": record["label"],
-        "notes": [*segmented.notes, strays] if record["strays"] else segmented.notes,
-        "membrane_share": float(segmented.table["membrane"].mean()),
-        "cells": record["cells"],
-        "edge_cells": len(record["edge_cells"]),
-    }
 
 
 def segment_file(
@@ -161,4 +165,5 @@ def segment_file(
     """The task of a batch."""
     segmented = segment(read(source), model, settings, progress=progress)
     write_field(segmented, output)
-    return summarise(segmented)
+    step = segmented.history
+    return {**step.outcome, "label": model.label, "notes": [*segmented.notes, *step.notes]}

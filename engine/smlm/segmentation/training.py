@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from engine.errors import InputError, naming, require_positive
+from engine.history import History
 from engine.libraries import require_library
 from engine.running.progress import Progress, part, silent
 from engine.smlm.annotation.edits import MEMBRANE
@@ -20,9 +21,9 @@ from engine.smlm.segmentation.architecture import SIZES
 from engine.smlm.segmentation.cellpose_weights import find_weights
 from engine.smlm.segmentation.crops import Cropper, TrainingField, draw_crops
 from engine.smlm.segmentation.metrics import Curve
-from engine.smlm.segmentation.model import Model
+from engine.smlm.segmentation.model import TRAIN_STEP, Model
 from engine.smlm.segmentation.model_files import open_model
-from engine.smlm.segmentation.truth import by_identity, traced_fields, truths
+from engine.smlm.segmentation.truth import by_origin, traced_fields, tracing_notes, truths
 from engine.smlm.segmentation.unet import Unet
 
 METHODS = ("unet", "cellpose", "forest")
@@ -89,11 +90,21 @@ def train(fields: Sequence[Field], settings: TrainSettings | None = None, *, pro
     each field that it does not learn from, and reports `curves`: rows of (step, training loss, validation loss).
     """
     settings = settings or TrainSettings()
-    fields = traced_fields(fields, settings.label)
+    given, fields = fields, traced_fields(fields, settings.label)
     model = learn(fields, settings, (), part(progress, 0, 0.9))
     progress(0.9, "Choosing the threshold")
     threshold = Curve.of(truths(fields, settings.label), probabilities(model, fields)).best_threshold
-    return replace(model, threshold=threshold)
+    history = History.of(
+        TRAIN_STEP,
+        [field.history for field in fields],
+        replace(settings, weights=settings.weights and Path(Path(settings.weights).name)),
+        notes=tracing_notes(given, fields, settings.label),
+        threshold=threshold,
+        pixel_nm=model.pixel_nm,
+        steps=None if settings.method == "forest" else settings.step_count,
+        fresh=settings.starts_fresh,
+    )
+    return replace(model, threshold=threshold, history=history)
 
 
 def learn(fields: Sequence[Field], settings: TrainSettings, validation: Sequence[Field], progress: Progress) -> Model:
@@ -101,7 +112,7 @@ def learn(fields: Sequence[Field], settings: TrainSettings, validation: Sequence
     if settings.method != "forest":
         progress(0, "Loading PyTorch")
     start = starting_model(settings)
-    given, side_nm = by_identity([*fields, *validation]), settings.pixel_nm or Model.pixel_nm
+    given, side_nm = by_origin([*fields, *validation]), settings.pixel_nm or Model.pixel_nm
     fields, validation = ([_without_strays(field, side_nm) for field in each] for each in (fields, validation))
     fields = traced_fields(fields, settings.label)
     if settings.method == "forest":

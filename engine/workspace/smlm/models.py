@@ -3,23 +3,86 @@
 import itertools
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from engine.smlm.library import locked
+from engine.errors import InputError, describe
+from engine.history import History
 from engine.smlm.segmentation.cellpose_weights import lc1_path
-from engine.smlm.segmentation.evaluation import METHODS
 from engine.smlm.segmentation.model import Model
-from engine.smlm.segmentation.model_files import MODEL_SUFFIX, saved_models, write_model
-from engine.smlm.segmentation.training import pretrained_cellpose
+from engine.smlm.segmentation.model_files import (
+    BUILT_IN,
+    MODEL_SUFFIX,
+    describe_model,
+    open_model,
+    read_model,
+    write_model,
+)
+from engine.smlm.words import counted
 from engine.storing.files import safe_name, writing
+from engine.workspace.decisions import locked
 from engine.workspace.folder import Workspace
 
 ILASTIK, CELLPOSE = "ilastik", "cellpose-pretrained"
 LONGEST_NAME = 60
 
 
+@dataclass(frozen=True)
+class SavedModel:
+    """`summary` says what it is, or why it cannot be read. `saved` is in seconds since the epoch."""
+
+    name: str
+    path: Path
+    size_bytes: int
+    saved: float
+    summary: str
+    history: History | None = None
+
+
+def saved_models(workspace: Workspace) -> dict[str, Path]:
+    """The workspace's model files by name, the newest first."""
+    paths = sorted(workspace.folder("models").glob(f"*{MODEL_SUFFIX}"), key=lambda path: -path.stat().st_mtime)
+    return {path.stem: path for path in paths}
+
+
+def list_models(workspace: Workspace) -> list[SavedModel]:
+    """The saved models, the newest first, without loading their weights."""
+    found = []
+    for name, path in saved_models(workspace).items():
+        with suppress(FileNotFoundError):  # deleted meanwhile
+            stat = path.stat()
+            found.append(SavedModel(name, path, stat.st_size, stat.st_mtime, *_about(path)))
+    return found
+
+
+def _about(path: Path) -> tuple[str, History | None]:
+    try:
+        method, label, trained_on, history = describe_model(path)
+    except InputError as error:
+        return describe(error), None
+    return f"{method} for {label}, trained on {counted(len(trained_on), 'field')}", history
+
+
+def named_model(workspace: Workspace, name: str) -> Model:
+    """A built-in or saved model, Ilastik's results or Cellpose's weights. A name is never taken for a path."""
+    if name in BUILT_IN:
+        return open_model(name)
+    if name == ILASTIK and (model := kept_ilastik(workspace)):
+        return model
+    if name == CELLPOSE and (weights := kept_cellpose_weights(workspace)):
+        from engine.smlm.segmentation.training import pretrained_cellpose
+
+        return pretrained_cellpose(weights)
+    if path := saved_models(workspace).get(name):
+        return read_model(path)
+    raise InputError(f"the model {name} is not in the workspace; choose another on the Segment page.")
+
+
 def keep_model(model: Model, workspace: Workspace, name: str) -> str:
     """Save a model and return its name, which gains a number rather than replace another model or hide a method."""
+    from engine.smlm.segmentation.evaluation import METHODS
+
     name = safe_name(name[:LONGEST_NAME])[:LONGEST_NAME]
     with locked(workspace.folder("models")):
         taken = {known.casefold() for known in (*METHODS, ILASTIK, *saved_models(workspace))}
@@ -57,6 +120,8 @@ def kept_ilastik(workspace: Workspace) -> Model | None:
 
 
 def keep_cellpose_weights(path: Path, workspace: Workspace) -> None:
+    from engine.smlm.segmentation.training import pretrained_cellpose
+
     pretrained_cellpose(path)  # refuses any other file
     _copy(path, workspace.path("cellpose", "weights"))
 

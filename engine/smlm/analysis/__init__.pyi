@@ -1,0 +1,13 @@
+from .batches import analyse as analyse
+from .batches import analyse_file as analyse_file
+from .comparisons import compare_conditions as compare_conditions
+from .comparisons import compare_paired as compare_paired
+from .comparisons import compare_pooled as compare_pooled
+from .results import Analysis as Analysis
+from .results import combine as combine
+from .results import read_analysis as read_analysis
+from .results import write_analysis as write_analysis
+from .settings import AnalysisSettings as AnalysisSettings
+from .shapes import cluster_lengths as cluster_lengths
+from .shapes import cluster_shapes as cluster_shapes
+from .survey import FieldAnalyser as FieldAnalyser

@@ -1,0 +1,103 @@
+"""Sentences for a methods paragraph on an analysis: what was measured, on which cells, and how it was tested."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from engine.history import History
+from engine.smlm.analysis.settings import ANALYSE_STEP, CLUMP_LINK_NM, DIVIDE_STEP, INTERIOR, MEMBRANE, MERGED
+from engine.smlm.words import counted, listed, was
+
+_FROM_COLUMN = {
+    "gt_label": "membranes were taken from the traced labels (gt_label)",
+    "pred_label": "cells were taken from the table's own pred_label",
+}
+
+
+def _dividing(steps: Sequence[History]) -> str:
+    clauses: Counter[str] = Counter()
+    for step in steps:
+        for part, noun in (("membrane_column", "membranes"), ("cell_column", "cells")):
+            if (column := step.outcome[part]) is None:
+                clauses[f"no {noun} were marked"] += 1
+            elif column in _FROM_COLUMN or not step.last("segmented"):
+                clauses[_FROM_COLUMN.get(column, f"{noun} were taken from the table's own column {column}")] += 1
+    sentences = [f"In {counted(count, 'field')}, {clause}." for clause, count in clauses.items()]
+    found, chosen = (sum(step.outcome[name] for step in steps) for name in ("cells_found", "cells_chosen"))
+    if chosen < found:
+        sentences.append(f"Of {counted(found, 'cell')}, {found - chosen:,} {was(found - chosen)} not picked.")
+    return " ".join(sentences)
+
+
+def _analysing(steps: Sequence[History]) -> str:
+    return " ".join(sentence for step in steps for sentence in (*_exclusions(step), *_measures(step), *_tests(step)))
+
+
+def _exclusions(step: History) -> list[str]:
+    sentences = []
+    for why, count in Counter(why for _, why in step.outcome["held_back"]).items():
+        sentences.append(f"{counted(count, 'further field')} {was(count)} excluded ({why.rstrip('.')}).")
+    for noun, count in Counter("cell" if cell else "field" for _, cell in step.settings["left_out"]).items():
+        sentences.append(f"{counted(count, noun)} {was(count)} left out by hand.")
+    return [*sentences, *step.notes]
+
+
+def _measures(step: History) -> list[str]:
+    asked, given = step.settings, len(step.outcome["fields"])
+    sentences = [_extent(channel, counts, given) for channel, counts in step.outcome["channels"].items()]
+    furthest_nm = round(asked["max_radius_nm"] / asked["bin_nm"]) * asked["bin_nm"]
+    sentences += [
+        "The analysis follows Umney et al. (2024, doi 10.1111/jmi.13349).",
+        f"Clusters were found in each region by DBSCAN (eps {asked['eps_nm']:g} nm, {asked['min_points']} points); "
+        "a cluster's length is the longest distance within it and its area is that of its convex hull.",
+        f"The radial distribution function and Ripley's L were computed in {asked['bin_nm']:g} nm bins to "
+        f"{furthest_nm:g} nm and corrected for each region's shape by the autocorrelation of its mask, "
+        "with a pointwise 95% envelope for complete spatial randomness from the variance of Ripley's K.",
+        f"As a control, as many uniformly random points were clustered in each mask (seed {asked['seed']}).",
+    ]
+    crossed = "The cross-correlation between channels was corrected by the same masks."
+    return [*sentences, crossed] if step.outcome["cross_correlated"] else sentences
+
+
+def _extent(channel: str, counts: Mapping[str, Any], given: int) -> str:
+    fields = (
+        counted(counts["fields"], "field") if counts["fields"] == given else f"{counts['fields']} of {given} fields"
+    )
+    where = f"{counted(counts['cells'], 'cell')} in {fields}" if counts["cells"] else fields
+    cut = counts["cut_by_edge"]
+    edge = f", including {counted(cut, 'cell')} cut by the field's edge" if cut else ""
+    what = "All channels merged were" if channel == MERGED else f"Channel {channel} was"
+    return f"{what} analysed in {where}{edge}."
+
+
+def _tests(step: History) -> list[str]:
+    channels, sentences = step.outcome["channels"], []
+
+    def by_channel(say: Callable[[Mapping[str, Any]], str], needed: str) -> str:
+        known = {name: counts for name, counts in channels.items() if counts[needed] not in (None, {})}
+        return "; ".join(f"{name}: " * (len(channels) > 1) + say(counts) for name, counts in known.items())
+
+    if paired := by_channel(lambda counts: f"n = {counted(counts['paired_cells'], 'cell')}", "paired_cells"):
+        pooled = by_channel(_pooled_clusters, "paired_cells")
+        sentences += [
+            f"To measure the effect of density, each cell's interior localisations were linked into clumps at "
+            f"{CLUMP_LINK_NM:g} nm, and these were scattered at random over each region to its observed density.",
+            "Membrane and interior were compared within each cell that has clusters in both, by a two-sided paired "
+            f"t-test on the logarithm of the geometric mean over clusters ({paired}). Pooled clusters were also tested "
+            f"by Shapiro-Wilk and by a two-sided Mann-Whitney U test, which treats clusters as independent ({pooled}).",
+        ]
+    if groups := by_channel(_fields_by_condition, "conditions"):
+        test = "Welch's t-test on the logarithm of each field's geometric mean"
+        sentences.append(f"Conditions were compared by {test} ({groups}).")
+    return [*sentences, "P-values are not corrected for multiple comparisons."]
+
+
+def _pooled_clusters(counts: Mapping[str, Any]) -> str:
+    return listed([f"{counts['clusters'].get(region, 0):,} {region}" for region in (MEMBRANE, INTERIOR)]) + " clusters"
+
+
+def _fields_by_condition(counts: Mapping[str, Any]) -> str:
+    return listed([f"{counted(count, 'field')} of {name}" for name, count in counts["conditions"].items()])
+
+
+SENTENCES: dict[str, Callable[[Sequence[History]], str]] = {DIVIDE_STEP: _dividing, ANALYSE_STEP: _analysing}

@@ -1,0 +1,106 @@
+"""Analysing the workspace's fields: which table each brings, which are held back, and the cells that are left out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from engine.errors import InputError, naming
+from engine.running.parallel import fan_out
+from engine.running.progress import Progress, silent
+from engine.smlm.analysis.results import Analysis, combine
+from engine.smlm.analysis.settings import AnalysisSettings
+from engine.smlm.analysis.survey import FieldAnalyser
+from engine.smlm.field import Field
+from engine.workspace.datasets import Dataset
+from engine.workspace.smlm.fields import PREPARED
+from engine.workspace.smlm.segmentations import (
+    CONDITION,
+    CORRECTIONS,
+    LEFT_OUT,
+    SEGMENTED,
+    LeftOut,
+    bounds_of,
+    lacks_only_corrections,
+    moved,
+)
+from engine.workspace.smlm.tracings import TRACING, has_moved, labelled_field
+
+
+def why_held_back(dataset: Dataset) -> str:
+    """Empty for a field that can be analysed. Its file's own labels never stand in for a segmentation that it had."""
+    if dataset.is_out_of_date(PREPARED):
+        return "it was read again after it was prepared"
+    if (result := dataset.record.results.get(SEGMENTED.id)) is None:
+        if dataset.decision(CORRECTIONS).edits:
+            return "its cells were corrected, but it has no saved segmentation"
+        return "it was read or prepared again after it was traced" if has_moved(dataset) else ""
+    if dataset.result(SEGMENTED) or lacks_only_corrections(dataset):
+        return ""
+    return f"{dataset.why_out_of_date(result)} after it was segmented"
+
+
+def analysed_key(dataset: Dataset) -> str:
+    """It changes whenever `analysed_field` does."""
+    return dataset.key(PREPARED, TRACING, CORRECTIONS, SEGMENTED)
+
+
+def analysed_field(dataset: Dataset) -> Field:
+    """Its segmented table with every correction or, if it was never segmented, its table as traced."""
+    with naming(dataset.name):
+        if why := why_held_back(dataset):
+            raise InputError(f"{why}.")
+    if dataset.is_out_of_date(SEGMENTED):
+        from engine.workspace.smlm.segmenting import segment_again
+
+        dataset = segment_again(dataset)
+    if dataset.result(SEGMENTED):
+        return replace(dataset.load(SEGMENTED), source=dataset.name)
+    if dataset.record.example:  # so that the page opens on a result
+        from engine.smlm.segmentation.pipeline import segment
+
+        return segment(labelled_field(dataset))
+    return labelled_field(dataset)
+
+
+@dataclass(frozen=True, eq=False)
+class DividedField:
+    """A dataset, and its `analysed_field` divided into regions."""
+
+    dataset: Dataset
+    analyser: FieldAnalyser
+
+    def left_out(self) -> set[int]:
+        """The numbers that its left-out cells have now; 0 is a whole field without cells."""
+        decision = self.dataset.decision(LEFT_OUT)
+        if 0 in self.analyser.cell_sizes:
+            return {0} if decision.whole_field else set()
+        places = (moved(place, decision.bounds_nm, self.dataset) for place in decision.places)
+        return set(map(self.analyser.cell_at, places)) - {0}
+
+    def leave_out(self, cell: int, out: bool = True) -> None:
+        def change(saved: LeftOut) -> LeftOut:
+            if not cell:
+                return replace(saved, whole_field=out)
+            places = (moved(place, saved.bounds_nm, self.dataset) for place in saved.places)
+            others = tuple(place for place in places if self.analyser.cell_at(place) != cell)
+            own = (self.analyser.middle_of(cell),) if out else ()
+            return replace(saved, places=(*others, *own), bounds_nm=bounds_of(self.dataset))
+
+        self.dataset.decide(LEFT_OUT, change)
+
+
+def analyse_fields(
+    fields: Mapping[str, DividedField],
+    settings: AnalysisSettings,
+    held_back: Mapping[str, str],
+    *,
+    only: str | None = None,
+    progress: Progress = silent,
+) -> Analysis:
+    """One analysis of fields by name, with their conditions and without their left-out cells."""
+    analyses = []
+    for analysis in fan_out(lambda field: field.analyser.analyse(settings, only=only), fields.values()):
+        analyses.append(analysis)
+        progress(len(analyses) / len(fields), f"Analysed {len(analyses)} of {len(fields)} fields")
+    left_out = [(name, cell) for name, field in fields.items() for cell in field.left_out()]
+    conditions = {name: own for name, field in fields.items() if (own := field.dataset.decision(CONDITION).name)}
+    return combine(analyses).without(left_out).with_conditions(conditions).lacking(held_back)
