@@ -14,7 +14,7 @@ from engine import __version__
 from engine.errors import InputError
 from engine.limits import Limit
 from engine.running.progress import Progress, silent
-from engine.storing.files import writing
+from engine.storing.files import move, writing
 
 _TIMEOUT_S = 20
 _BLOCK_BYTES = 2**20
@@ -55,7 +55,7 @@ def download(url: str, target: Path, limit: Limit, read: Callable[[Path], object
             read(trial)
         except InputError as error:
             raise UnreadableError(str(error).removeprefix(f"{trial.name}: ").rstrip(".")) from error
-        trial.replace(target)
+        move(trial, target)
     finally:
         trial.unlink(missing_ok=True)
 

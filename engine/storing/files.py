@@ -25,6 +25,7 @@ FORMAT_VERSION = 1
 # Windows takes these for devices, whatever ending follows.
 _DEVICE_NAME = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)", re.IGNORECASE)
 _ABANDONED_AFTER_S = 24 * 3600
+_WAITS_FOR_READERS_S = (0.01, 0.05, 0.2, 0.5)  # in all, short enough for Ctrl-C to wait
 
 # Held for each short step that must not be cut in two: making a partial file, or moving a result into place.
 uninterrupted = threading.RLock()
@@ -55,6 +56,16 @@ def discard_unfinished() -> None:
 def partial_name(name: str) -> str:
     """A hidden name of its own for what is to become `name`."""
     return f".{name[:40]}.{secrets.token_hex(4)}.partial"
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename, replacing `target`. Windows refuses while either is open, as for a moment in a page or virus scanner."""
+    for wait_s in _WAITS_FOR_READERS_S if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(wait_s)
+    source.replace(target)
 
 
 class _CheckedFile(io.BufferedRandom):
@@ -88,7 +99,7 @@ def writing(target: Target) -> Iterator[IO[bytes]]:
                 yield file
                 file.flush()
                 os.fsync(raw.fileno())
-            partial.replace(path)
+            move(partial, path)
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):
             error.filename = str(path)

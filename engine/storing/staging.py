@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.storing.files import discarding, partial_name, sweep_partial_files, uninterrupted
+from engine.storing.files import discarding, move, partial_name, sweep_partial_files, uninterrupted
 
 
 @contextmanager
@@ -43,12 +43,12 @@ def move_together(moves: Sequence[tuple[Path, Path]]) -> None:
             for source, target in moves:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 begun.append((source, target))
-                source.replace(target)
+                move(source, target)
         except BaseException:
             for source, target in reversed(begun):
                 if not source.exists():
                     with suppress(OSError):
-                        target.replace(source)
+                        move(target, source)
             raise
 
 
