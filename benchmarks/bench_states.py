@@ -5,7 +5,6 @@
     python -m benchmarks.bench_states known seeds other annexin speed paper preset long
 """
 
-import resource
 import sys
 from collections.abc import Iterator
 from functools import cache, partial
@@ -118,6 +117,8 @@ def long() -> None:
     def run(truth: dict, results: list) -> None:
         results.append(sort(truth))
         state_maps(Stack(truth["heights"], truth["pixel_nm"]), results[0])
+
+    import resource  # Windows has none, and the tests use the rest of this module
 
     def rows() -> Iterator[tuple]:
         for name in ("aligned", "drifting"):

@@ -17,7 +17,11 @@ settings.load_profile("seeded")
 ABSENT = {
     name for name in ("torch", "cellpose", "tensorflow", "keras", "pystackreg") if not importlib.util.find_spec(name)
 }
-_IMPORTED_BY = {"smlm/test_training.py": "torch", "smlm/test_cellpose.py": "cellpose"}
+_IMPORTED_BY = {
+    "smlm/test_training.py": "torch",
+    "smlm/test_cellpose.py": "cellpose",
+    "afm/test_published_states.py": "keras",
+}
 collect_ignore = [path for path, library in _IMPORTED_BY.items() if library in ABSENT]
 
 
