@@ -100,14 +100,14 @@ class Library:
         self, paths: Sequence[Path], options: Mapping[str, Any] | None = None, *, progress: Progress = silent
     ) -> Dataset:
         """Read files as one dataset. Adding them again gives the same one, read anew if the options differ."""
-        name, folder = self._name_and_folder(paths)
-        known = None
+        name, id_ = name_and_id(paths[:1] if self.kind.copy else paths)  # a table is the same without its sidecar
+        folder, known = self.folder / id_, None
         with suppress(InputError):  # adding it again mends it
             known = self._open(folder)
         if known is None:
             return self._create(folder, name, paths, options or {}, progress)
-        if self.kind.copy and paths[1:] and list(map(file_digest, paths[1:])) != _digests(known.files[1:]):
-            return self.read_again(known, options or {}, paths, progress=progress)  # it states what was answered
+        if self.kind.copy and paths[1:] and _digests(paths[1:]) != _digests(known.files[1:]):
+            return self.read_again(known, options or {}, paths, progress=progress)  # a sidecar beats earlier answers
         if options or not self._is_whole(known):
             return self.read_again(known, options or known.record.options, paths, progress=progress)
         return known
@@ -121,7 +121,7 @@ class Library:
         progress: Progress = silent,
     ) -> Dataset:
         """Correct how it was read, or from which files. Decisions stay; results go out of date if anything changed."""
-        if paths is None and self.kind.copy and self._name_and_folder(dataset.files)[1] != dataset.folder:
+        if paths is None and self.kind.copy and name_and_id(dataset.files[:1])[1] != dataset.id:
             raise InputError(f"{dataset.files[0].name}: it has changed since it was added; add it as a new one.")
         paths = paths or dataset.files
         reading = self.kind.read(paths, options, progress)
@@ -186,14 +186,6 @@ class Library:
                 dataset = dataset.refreshed()
         return dataset
 
-    def _name_and_folder(self, paths: Sequence[Path]) -> tuple[str, Path]:
-        for path in paths:
-            require_file(path)
-        name = re.sub(r"\.[A-Za-z][\w-]*$", "", paths[0].name.removesuffix(".gz"))  # a scan's number stays
-        watched = paths[:1] if self.kind.copy else paths  # a table is the same one with or without its sidecar
-        identity = hashlib.sha256("/".join([f"{name!a}", *map(file_digest, watched)]).encode()).hexdigest()[:12]
-        return name, self.folder / f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}-{identity}"
-
     def _listed(self, *, migrate: bool = True) -> tuple[list[Dataset], dict[str, str]]:
         found, faults, examples = [], {}, self.kind.examples()
         for folder in sorted(self.folder.glob("[!.]*/")):
@@ -209,9 +201,8 @@ class Library:
             try:
                 self.kind.migrate(folder)
             except OSError as error:
-                raise InputError(
-                    f"it was saved by an earlier version, and could not be converted. Nothing is lost. {describe(error)}"
-                ) from error
+                why = f"it was saved by an earlier version, and could not be converted yet. {describe(error)}"
+                raise InputError(why) from error
         return open_dataset(folder)
 
     def _example(self, id_: str, record: DatasetRecord) -> Dataset:
@@ -257,3 +248,12 @@ class Library:
 
 def _digests(paths: Sequence[Path]) -> list[str]:
     return [file_digest(path) for path in paths if path.is_file()]
+
+
+def name_and_id(paths: Sequence[Path]) -> tuple[str, str]:
+    """Those of the dataset that is read from these files. The id follows their name and content."""
+    for path in paths:
+        require_file(path)
+    name = re.sub(r"\.[A-Za-z][\w-]*$", "", paths[0].name.removesuffix(".gz"))  # a scan's number stays
+    identity = hashlib.sha256("/".join([f"{name!a}", *map(file_digest, paths)]).encode()).hexdigest()[:12]
+    return name, f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:60]}-{identity}"

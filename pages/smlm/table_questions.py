@@ -50,7 +50,9 @@ def draw_options(dataset: Dataset) -> dict[str, Any]:
     with unit:
         options["unit"] = _answer("Positions are in", _UNITS, options.get("unit"), "It holds where none is stated.")
     with pixel:
-        options["pixel_nm"] = _pixel_input(options.get("pixel_nm"), f"{stated[0]:g}, as stated" if stated else "none")
+        options["pixel_nm"] = _pixel_input(
+            options.get("pixel_nm"), f"{stated[0]:g}, as stated" if stated else "as the file has it"
+        )
     with st.expander("Columns"):
         options["columns"] = _choose_columns(dataset)
     with st.expander("Other units, and the decimal mark"):

@@ -5,10 +5,14 @@ from playwright.sync_api import expect
 from scipy.spatial import KDTree
 from skimage.measure import points_in_poly
 
-from engine.smlm.annotation import labelled_field, read_tracing
-from engine.smlm.library import Library
+from engine.smlm.preparation import PrepareSettings
 from engine.workspace.folder import Workspace
-from tests.browser.harness import Server, download, open_path, visit
+from engine.workspace.library import Library
+from engine.workspace.smlm.fields import prepared_field
+from engine.workspace.smlm.kind import FIELDS
+from engine.workspace.smlm.preparations import prepare_field
+from engine.workspace.smlm.tracings import TRACING, is_done, labelled_field
+from tests.browser.harness import Server, download, open_path, settle, visit
 from tests.browser.stage import Stage
 from tests.smlm.geometry import distance_to_line
 
@@ -54,32 +58,32 @@ def test_strokes_on_a_zoomed_real_field_outlive_a_killed_server(tab, data, tmp_p
         stage.tool("Brush")
         line = stage.drag(*near((300, 300), (2200, 900)), before_release=server.kill)
         paint(distance_to_line(xy, line) <= 350, True)
+        stage.tool("Eraser")
+        stage.drag(*near((-900, 0), (900, 0)))
+        stage.tool("Undo")
         server.start()
         tab.set_viewport_size({"width": 1100, "height": 800})
         visit(tab, server, "annotate")
         expect(stage.status).to_contain_text(f"{expected.sum():,} of 61,888")
         tab.get_by_text("Export", exact=True).click()
         exported = pd.read_parquet(download(tab, "Table (Parquet)", tmp_path))
+        tab.get_by_label("Pixel of the label image (nm)").fill("50")
         image = tifffile.imread(download(tab, "Label image (TIFF)", tmp_path))
 
     np.testing.assert_array_equal(exported[["x", "y"]], xy)
     np.testing.assert_array_equal(exported["gt_label"], expected)
-    assert image.shape == tuple(np.ptp(xy, axis=0)[::-1] // 100 + 1)
-    assert image[tuple((line.mean(axis=0) - xy.min(axis=0)).astype(int)[::-1] // 100)] == 1
+    assert image.shape == tuple(np.ptp(xy, axis=0)[::-1] // 50 + 1)
+    assert image[tuple((line.mean(axis=0) - xy.min(axis=0)).astype(int)[::-1] // 50)] == 1
 
 
 def test_two_tabs_labels_seeds_undo_and_a_hasty_change_of_field(tab, server):
-    first, second = Library(Workspace(server.workspace)).examples()[:2]
-    xy = first.read().xy
+    first, second = Library(Workspace(server.workspace), FIELDS).examples()[:2]
+    xy = prepared_field(first).xy
     visit(tab, server, "annotate")
     other_tab = tab.context.new_page()
     visit(other_tab, server, "annotate")
     stage, other = Stage(tab).wait(), Stage(other_tab).wait()
 
-    other.tool("Cell seed")
-    seed = other.click((30_000, 17_000))
-    other.wait()
-    other_tab.close()
     tab.get_by_text("Labels", exact=True).click()
     tab.get_by_label("Add a label", exact=True).fill("<b>nucleus</b>")
     tab.keyboard.press("Enter")
@@ -87,6 +91,12 @@ def test_two_tabs_labels_seeds_undo_and_a_hasty_change_of_field(tab, server):
     stage.set_width(4000)
     dot = stage.click((29_000, 18_000))
     stage.click((40_000, 28_000))
+    stage.wait()
+    other.tool("Cell seed")
+    seed = other.click((30_000, 17_000))
+    other.wait()
+    stage.zoom((29_000, 18_000), 1)  # which shows this tab the other's seed
+    stage.tool("Fit")
     for step in ("Undo", "Undo", "Redo"):
         stage.tool(step)
     under_dot = distance_to_line(xy, dot) <= 2000
@@ -95,11 +105,33 @@ def test_two_tabs_labels_seeds_undo_and_a_hasty_change_of_field(tab, server):
     line = stage.drag((5000, 5000), (15_000, 9000))
     tab.get_by_role("button", name="Done").click()
     expect(tab.get_by_text("Field 2 of 5 · 1 done")).to_be_visible()
-    stage.wait()
+    tab.get_by_role("button", name="Done").dispatch_event("click", {"detail": 2})  # a slow double click's second half
+    settle(tab)
+    assert (is_done(first), is_done(second)) == (True, False)
     labels = labelled_field(first).table["gt_label"]
     np.testing.assert_array_equal(labels == 2, under_dot | (distance_to_line(xy, line) <= 2000))
-    np.testing.assert_allclose(read_tracing(first).seeds("cell"), seed, atol=0.01)
-    assert read_tracing(second).edits == []
+    np.testing.assert_allclose(first.decision(TRACING).seeds("cell"), seed, atol=0.01)
+    assert second.decision(TRACING).edits == []
+
+
+def test_a_tab_that_was_left_behind_says_what_became_of_its_field(tab, server, tmp_path):
+    library = Library(Workspace(server.workspace), FIELDS)
+    xy = np.random.default_rng(0).uniform(0, (9000, 5000), (300, 2))
+    pd.DataFrame(xy, columns=["x [nm]", "y [nm]"]).to_csv(tmp_path / "cells.csv", index=False)
+    field = library.add([tmp_path / "cells.csv"])
+    visit(tab, server, "annotate")
+    stage = Stage(tab).wait()
+    stage.drag((1000, 1000), (3000, 2000))
+    stage.wait()
+    tab.get_by_text("Export", exact=True).click()
+    prepare_field(field, PrepareSettings(crop_nm=(0, 4000, 0, 5000)))
+    assert len(pd.read_parquet(download(tab, "Table (Parquet)", tmp_path))) == (xy[:, 0] <= 4000).sum()
+    expect(tab.get_by_text("prepared or read again after it was traced")).to_be_in_viewport()
+
+    library.delete(field.id)
+    stage.wait().drag((1000, 3000), (3000, 3000))
+    expect(tab.get_by_text("has been deleted").first).to_be_visible()
+    expect(tab.get_by_text("Saved", exact=True)).to_have_count(0)
 
 
 def test_zooming_redraws_down_to_single_localisations(tab, server, tmp_path):

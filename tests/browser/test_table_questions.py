@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
 
-from tests.browser.harness import settle, upload, visit
+from tests.browser.harness import choose, settle, upload, visit
+from tests.browser.stage import Stage
 
 
 def test_units_that_a_table_does_not_settle_are_asked_for_and_shown(server, tab, tmp_path):
@@ -16,3 +17,11 @@ def test_units_that_a_table_does_not_settle_are_asked_for_and_shown(server, tab,
         settle(tab)
     expect(tab.get_by_text("positions were read as micrometres")).to_be_visible()
     expect(tab.get_by_text("uncertainty: read as micrometres")).to_be_visible()
+
+    Stage(tab).wait().zoom((12_000, 12_000), 2)
+    tab.get_by_role("button", name="How it was read").click()
+    choose(tab, "Positions are in", "Camera pixels")
+    tab.get_by_role("spinbutton", name="Camera pixel (nm)").fill("130")
+    tab.get_by_role("button", name="Read again").click()
+    expect(tab.get_by_test_id("stSidebar").get_by_text("read as camera pixels of 130 nm")).to_be_visible()
+    expect(Stage(tab).status).to_contain_text("500 of 500")

@@ -161,7 +161,7 @@ def test_parquet_comes_back_whole_and_has_what_locpix_reads(field, tmp_path):
     write_field(field.with_step("mine", {"group": True}), tmp_path / "a.parquet")
     again = read_field(tmp_path / "a.parquet")
     pd.testing.assert_frame_equal(again.table, field.table)
-    assert (again.channel_names, again.notes, again.settings["prepare"]) == (("EREG", "EGFR"), ("n",), {"group": True})
+    assert (again.channel_names, again.notes, again.settings["mine"]) == (("EREG", "EGFR"), ("n",), {"group": True})
 
     extras = {key.decode(): text.decode() for key, text in pq.read_schema(tmp_path / "a.parquet").metadata.items()}
     assert (extras["name"], json.loads(extras["gt_label_map"])["1"]) == ("a", "membrane")
@@ -242,7 +242,7 @@ def test_thunderstorm_csv_counts_frames_from_one_and_reads_back(field, tmp_path)
     assert list(written)[:5] == ["id", "frame", "x [nm]", "y [nm]", "intensity [photon]"]
     assert written["frame"].tolist() == [1, 8]
     again = read_field(tmp_path / "a.csv")
-    assert again.settings["read"]["format"] == "ThunderSTORM" and again.xy.tolist() == field.xy.tolist()
+    assert again.history.outcome["format"] == "ThunderSTORM" and again.xy.tolist() == field.xy.tolist()
 
 
 def test_thunderstorm_csv_has_numbers_and_names_that_java_reads(field, tmp_path):

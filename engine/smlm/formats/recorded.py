@@ -27,7 +27,9 @@ def with_reading(
     if "simulate" in field.settings:
         history = simulation_history(**field.settings["simulate"], aliases=(origin.id, *origin.aliases))
     else:
-        history = History.start(origin, answers, notes=field.notes).with_outcome(**found)
+        history = History.start(origin, answers, notes=field.notes).with_outcome(
+            **{**found, **field.settings.get("read", {})}
+        )
     if "prepare" in field.settings:
         history = after_earlier_preparation(history, field.settings["prepare"])
     settings = {name: value for name, value in field.settings.items() if name not in _EARLIER_STEPS}

@@ -12,6 +12,7 @@ from engine.smlm.annotation.labels import TRACED
 from engine.smlm.formats.units import NO_LENGTH, UNIT_WORDS
 from engine.smlm.preparation.settings import FILTERS, PREPARED
 from engine.smlm.simulation import SIMULATED
+from engine.smlm.words import counted, listed, was
 
 _FILTERED = {
     "photons": ("photon counts", ""),
@@ -28,17 +29,17 @@ _DRIFT = {
 
 
 def _reading(steps: Sequence[History]) -> str:
-    formats = _listed(sorted({step.outcome["format"] for step in steps if "format" in step.outcome}))
-    tables = _count(len(steps), "localisation table")
+    formats = listed(sorted({step.outcome["format"] for step in steps if "format" in step.outcome}))
+    tables = counted(len(steps), "localisation table")
     details = "; ".join(filter(None, [formats and f"format: {formats}", _rows(steps)]))
     answers = _in_which([_answers(step) for step in steps])
-    return f"{tables} {_was(len(steps))} read{f' ({details})' if details else ''}. {answers}".strip()
+    return f"{tables} {was(len(steps))} read{f' ({details})' if details else ''}. {answers}".strip()
 
 
 def _answers(step: History) -> list[str]:
     given, clauses = step.settings, []
     if columns := given.get("columns"):
-        clauses.append(_listed([f"{name} was taken from column {column}" for name, column in columns.items()]))
+        clauses.append(listed([f"{name} was taken from column {column}" for name, column in columns.items()]))
     if unit := given.get("unit"):
         clauses.append(f"positions without a stated unit were read as {UNIT_WORDS[unit]}")
     if pixel := given.get("pixel_nm") or given.get("stated_pixel_nm"):
@@ -52,16 +53,16 @@ def _answers(step: History) -> list[str]:
 
 def _simulating(steps: Sequence[History]) -> str:
     sizes = sorted({"{:g} × {:g} µm".format(*(side / 1000 for side in step.settings["size_nm"])) for step in steps})
-    seeds = f"seed{'s' * (len(steps) > 1)} {_listed([str(step.settings['seed']) for step in steps])}"
-    details = "; ".join(filter(None, [_listed(sizes), seeds, _rows(steps)]))
-    return f"{_count(len(steps), 'two-colour dSTORM field')} of packed cells {_was(len(steps))} simulated ({details})."
+    seeds = f"seed{'s' * (len(steps) > 1)} {listed([str(step.settings['seed']) for step in steps])}"
+    details = "; ".join(filter(None, [listed(sizes), seeds, _rows(steps)]))
+    return f"{counted(len(steps), 'two-colour dSTORM field')} of packed cells {was(len(steps))} simulated ({details})."
 
 
 def _preparing(steps: Sequence[History]) -> str:
     text = _in_which([_preparations(step) for step in steps])
     if all(step.outcome.get("steps") for step in steps):
         before = sum(step.outcome["steps"][0]["rows_in"] for step in steps)
-        text += f" This left {sum(step.outcome['rows'] for step in steps):,} of {_count(before, 'localisation')}."
+        text += f" This left {sum(step.outcome['rows'] for step in steps):,} of {counted(before, 'localisation')}."
     return text
 
 
@@ -83,7 +84,7 @@ def _preparations(step: History) -> list[str]:
     kept = {name: f"{what} {_range(ends)}{unit} were kept" for name, ends, what, unit in _filters(applied["filters"])}
     clauses += [clause for name, clause in kept.items() if name != "duration"]
     if applied["grouped"]:
-        reach = f"within {asked['group_nm']:g} nm and at most {_count(asked['group_frames'], 'frame')} apart"
+        reach = f"within {asked['group_nm']:g} nm and at most {counted(asked['group_frames'], 'frame')} apart"
         clauses.append(f"localisations {reach} were merged into one blink")
     return clauses + [clause for name, clause in kept.items() if name == "duration"]
 
@@ -108,13 +109,13 @@ def _applied_by_an_earlier_version(step: History) -> dict[str, Any]:
 
 def _tracing(steps: Sequence[History]) -> str:
     labelled: Counter[str] = sum((Counter(step.outcome["labelled"]) for step in steps), Counter())
-    strokes = _count(sum(step.outcome["strokes"] for step in steps), "stroke")
-    counts = _listed([f"{count:,} as {name}" for name, count in labelled.items()]) or "none"
-    text = f"Labels were traced in {_count(len(steps), 'field')} ({strokes}); of {_rows(steps)}, this marked {counts}."
+    strokes = counted(sum(step.outcome["strokes"] for step in steps), "stroke")
+    counts = listed([f"{count:,} as {name}" for name, count in labelled.items()]) or "none"
+    text = f"Labels were traced in {counted(len(steps), 'field')} ({strokes}); of {_rows(steps)}, this marked {counts}."
     if predicted := sum(step.outcome["masks"] > 0 for step in steps):
-        text += f" In {_count(predicted, 'field')}, tracing started from a model's prediction."
+        text += f" In {counted(predicted, 'field')}, tracing started from a model's prediction."
     if unfinished := sum(not step.settings["done"] for step in steps):
-        text += f" The tracing of {_count(unfinished, 'field')} had not been marked as done."
+        text += f" The tracing of {counted(unfinished, 'field')} had not been marked as done."
     return text
 
 
@@ -130,7 +131,7 @@ def _in_which(clauses: Sequence[Sequence[str]]) -> str:
 
 def _rows(steps: Sequence[History]) -> str:
     known = all("rows" in step.outcome for step in steps)
-    return _count(sum(step.outcome["rows"] for step in steps), "localisation") if known else ""
+    return counted(sum(step.outcome["rows"] for step in steps), "localisation") if known else ""
 
 
 def _range(ends: Iterable[float | None]) -> str:
@@ -138,19 +139,7 @@ def _range(ends: Iterable[float | None]) -> str:
     return " ".join(words) or "of any size"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _was(number: int) -> str:
-    return "was" if number == 1 else "were"
-
-
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-SENTENCES: dict[str, Callable[[Sequence[History]], str]] = {
+SENTENCES: dict[str, Callable[[list[History]], str]] = {
     READ: _reading,
     SIMULATED: _simulating,
     PREPARED: _preparing,

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
 
 from engine import limits
 from engine.errors import InputError
@@ -71,14 +70,6 @@ class PrepareSettings:
         for name, (low, high) in (*self.filters.items(), *self.frame_windows.items(), *crop.items()):
             if not (-math.inf if low is None else low) <= (math.inf if high is None else high):
                 raise InputError(f"the range for {name} must run from low to high, got {low} to {high}.")
-
-    @classmethod
-    def from_plain(cls, values: Mapping[str, Any]) -> "PrepareSettings":
-        """The settings again after a trip through JSON, which turns ranges into lists."""
-        given = {item.name: values[item.name] for item in fields(cls) if item.name in values}
-        for name in given.keys() & {"filters", "frame_windows"}:
-            given[name] = {key: tuple(ends) for key, ends in given[name].items()}
-        return cls(**{**given, "crop_nm": tuple(given.get("crop_nm") or ()) or None})
 
 
 PRESETS = {

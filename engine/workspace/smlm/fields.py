@@ -10,6 +10,7 @@ from engine.history import READ, History
 from engine.running.progress import Progress, part, silent
 from engine.smlm.field import Field
 from engine.smlm.simulation import simulate_field, simulation_history
+from engine.smlm.words import counted
 from engine.storing.fingerprint import fingerprint
 from engine.workspace.datasets import Dataset, DatasetRecord, Need, Result, Slot
 from engine.workspace.library import Library, Reading
@@ -86,7 +87,7 @@ def _describes(sidecar: Path, table: Path) -> bool:
 def field_facts(rows: int, bounds: Sequence[float], notes: Sequence[str]) -> dict[str, Any]:
     """What is known about a field without opening its table."""
     size = " × ".join(f"{(high - low) / 1000:,.3g}" for low, high in (bounds[:2], bounds[2:]))
-    summary = f"{rows:,} localisation{'s' * (rows != 1)} over {size} µm"
+    summary = f"{counted(rows, 'localisation')} over {size} µm"
     return {"summary": summary, "rows": rows, "bounds_nm": bounds, "notes": notes}
 
 

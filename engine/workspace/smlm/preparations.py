@@ -47,10 +47,6 @@ def chosen_settings(dataset: Dataset) -> PrepareSettings:
     return dataset.decision(PREPARATION).for_(dataset)
 
 
-def choose_settings(dataset: Dataset, settings: PrepareSettings) -> None:
-    dataset.decide(PREPARATION, lambda _: PreparationChoice(settings, placing(dataset)))
-
-
 def prepare_field(dataset: Dataset, settings: PrepareSettings, *, progress: Progress = silent) -> Dataset:
     """Prepare a field and save it, unless that is done already. Its page then shows these settings."""
     before = dataset.decision(PREPARATION)

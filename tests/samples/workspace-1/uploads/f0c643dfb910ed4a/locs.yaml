@@ -1,0 +1,1 @@
+Pixelsize: 130
