@@ -11,10 +11,25 @@ from dataclasses import dataclass, field
 import streamlit as st
 
 # Streamlit adds an entry to the browser's history for each change of the address, so Back would never leave the page.
+# It also moves to a page a moment after it has put that page's settings on the old page's entry, which is mended here.
 REPLACE_HISTORY_ENTRY = """<script>
-history.pushState = (state, title, url) => History.prototype[
-    new URL(url, location).pathname === location.pathname ? "replaceState" : "pushState"
-].call(history, state, title, url);
+if (!Object.hasOwn(history, "pushState")) {
+    const MOMENT_MS = 200, {pushState, replaceState} = History.prototype;
+    let before = null, timer;
+    addEventListener("popstate", () => (before = null));
+    history.pushState = (state, title, url) => {
+        clearTimeout(timer);
+        if (new URL(url, location).pathname === location.pathname) {
+            before ??= location.href;
+            timer = setTimeout(() => (before = null), MOMENT_MS);
+            replaceState.call(history, state, title, url);
+        } else {
+            if (before) replaceState.call(history, history.state, "", before);
+            before = null;
+            pushState.call(history, state, title, url);
+        }
+    };
+}
 </script>"""
 
 _KEY = "address"
@@ -29,18 +44,24 @@ class _Visit:
     shown: dict[str, Mapping[str, str]] = field(default_factory=dict)
     drawn: set[str] = field(default_factory=set)
     complaints: dict[str, str] = field(default_factory=dict)
+    waiting: bool = False  # in a tab's first run, until the browser has had time to load REPLACE_HISTORY_ENTRY
 
 
 @contextmanager
 def keeping_the_address(page: str) -> Iterator[None]:
     """Around a page's whole run. What it no longer draws leaves the address at the end."""
-    if _KEY not in st.session_state or st.session_state[_KEY].page != page:
+    first_run = _KEY not in st.session_state
+    if first_run or st.session_state[_KEY].page != page:
         st.session_state[_KEY] = _Visit(page, {name: _one_text(name) for name in st.query_params})
     visit = _visit()
     visit.drawn.clear()
-    yield
+    visit.waiting = first_run
+    try:
+        yield
+    finally:
+        visit.waiting = False
     visit.shown = {group: shown for group, shown in visit.shown.items() if group in visit.drawn}
-    _write(visit)
+    _write(visit, always=True)  # the last page's run may have written to the browser's since this one read it
 
 
 def take_wishes(names: Collection[str]) -> dict[str, str]:
@@ -94,7 +115,7 @@ def _visit() -> _Visit:
     return visit
 
 
-def _write(visit: _Visit) -> None:
+def _write(visit: _Visit, *, always: bool = False) -> None:
     values = {name: value for shown in (*visit.shown.values(), visit.wishes) for name, value in shown.items()}
-    if values != st.query_params.to_dict():
+    if always or (not visit.waiting and values != st.query_params.to_dict()):
         st.query_params.from_dict(values)
