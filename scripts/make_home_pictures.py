@@ -12,9 +12,9 @@ from engine.figures.height_pictures import panels_png
 from engine.figures.regions import with_cells
 from engine.paths import ASSETS
 from engine.smlm.rendering import Raster
-from engine.smlm.segmentation.cells import find_cells
 from engine.smlm.segmentation.model_files import open_model
-from engine.smlm.segmentation.pipeline import SegmentSettings, outlines_for, regions_of
+from engine.smlm.segmentation.pipeline import Segmenter
+from engine.smlm.segmentation.settings import SegmentSettings
 from engine.smlm.simulation import simulate_field
 
 SIDE = 480
@@ -24,17 +24,17 @@ GAP = SIDE // 60
 def afm_picture() -> Image.Image:
     stack = simulate(example_specimen("adk", frames=1000, thermal=True), Imaging(Tip(0.5), 0.3, noise_nm=0.03))
     panels = {"One frame": Stack(stack.heights[:1], stack.pixel_nm), "LAFM of 1,000": lafm(stack)}
-    return Image.open(io.BytesIO(panels_png(panels, (0, float(stack.heights[0].max())), {}, side=SIDE)))
+    return Image.open(io.BytesIO(panels_png(panels, (0, float(stack.heights[0].max())), side=SIDE)))
 
 
 def smlm_picture() -> Image.Image:
     field, model, settings = simulate_field(1).field, open_model(None), SegmentSettings()
-    maps = model.predict(field)
-    cells = find_cells(outlines_for(field, maps, model, settings), settings.smallest_cell_um2)
+    segmenter = Segmenter(field, model)
+    regions = segmenter.regions(settings, segmenter.cells(settings))
     raster = Raster(12_000, 2_000, 30_000 / SIDE, (SIDE, SIDE))
     plain = field_picture(field, raster)
     sheet = Image.new("RGB", (2 * SIDE + GAP, SIDE), "white")
-    for index, picture in enumerate((plain, with_cells(plain, raster, regions_of(maps, cells, model.threshold)))):
+    for index, picture in enumerate((plain, with_cells(plain, raster, regions))):
         sheet.paste(Image.fromarray(with_scale_bar(picture, raster)), (index * (SIDE + GAP), 0))
     return sheet
 

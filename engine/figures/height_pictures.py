@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
-from PIL.PngImagePlugin import PngInfo
 
 from engine.afm.stack import Stack
 from engine.figures.fonts import picture_font
 from engine.figures.heights import HEIGHT_COLOURS
 from engine.figures.style import length_label, scale_bar_nm
-from engine.storing.files import to_record
 
 MOST_ANIMATED_FRAMES = 200
 
@@ -32,24 +30,22 @@ def height_data_url(image: np.ndarray, range_nm: Range) -> str:
     return f"data:image/png;base64,{base64.b64encode(content).decode()}"
 
 
-def panels_png(panels: Mapping[str, Stack], range_nm: Range, settings: Mapping[str, Any], *, side: int = 720) -> bytes:
+def panels_png(panels: Mapping[str, Stack], range_nm: Range, *, side: int = 720) -> bytes:
     """Square one-frame stacks side by side, each under its title, with a scale bar and a height scale."""
     gap = side // 60
     sheet = Image.new("RGB", (len(panels) * (side + gap) - gap, side), "white")
     for index, (title, image) in enumerate(panels.items()):
         sheet.paste(_panel(image.heights[0], image.pixel_nm, range_nm, title, side), (index * (side + gap), 0))
-    notes = PngInfo()
-    notes.add_text("Comment", to_record(settings))
-    return _saved(sheet, "PNG", pnginfo=notes)
+    return _saved(sheet, "PNG")
 
 
 def animation_gif(stack: Stack, range_nm: Range, title: str, *, side: int = 400) -> bytes:
     """A square stack as a looping animation; of a long one, evenly spaced frames."""
     frames = np.linspace(0, len(stack) - 1, min(len(stack), MOST_ANIMATED_FRAMES)).round().astype(int)
     first, *rest = (
-        _panel(stack.heights[frame], stack.pixel_nm, range_nm, f"{title}  frame {frame + 1}", side) for frame in frames
+        _panel(stack.heights[frame], stack.pixel_nm, range_nm, f"{title}  frame {frame}", side) for frame in frames
     )
-    options = {"duration": _FRAME_MS, "loop": 0, "optimize": False, "comment": to_record(stack.settings)}
+    options = {"duration": _FRAME_MS, "loop": 0, "optimize": False}
     return _saved(first, "GIF", save_all=True, append_images=rest, **options)
 
 

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from engine.afm.quality import GRADES, QualityMap, Scores, Study, grade, methods_paragraph, score_text
+from engine.afm.methods import methods
+from engine.afm.quality import GRADES, QualityMap, Scores, Study, grade, score_text
 from engine.afm.scanning import NAMED_TIPS
 from engine.figures.heights import height_figure
 from engine.figures.report import render_report
 from engine.figures.style import BLUE, GREY, ORANGE, RED, new_figure
 from engine.storing.files import Target, writing
+from engine.storing.stamping import stamped
 
 _DASHES = dict(zip(GRADES, ("solid", "dash", "dot"), strict=True))
 _OUTLINE = ("black", 5), ("white", 2)
@@ -160,13 +162,14 @@ def write_report(name: str, sentences: Sequence[str], quality: QualityMap, study
         frames_figure(study),
         noise_figure(study),
     )
+    history = study.history_after(quality)
     page = render_report(
         "quality.html",
         title=f"LAFM quality map: {name}",
-        methods=methods_paragraph(quality, study),
+        methods=methods(history),
         sentences=sentences,
         map=first.to_html(full_html=False, include_plotlyjs=True),
         panels=[figure.to_html(full_html=False, include_plotlyjs=False) for figure in rest],
     )
     with writing(target) as file:
-        file.write(page.encode())
+        file.write(stamped(page.encode(), "report.html", history))

@@ -1,7 +1,10 @@
 """The SimAFM designer: what a molecule will look like under a given tip and pixel size."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -9,22 +12,40 @@ from streamlit.errors import StreamlitAPIException
 
 from engine.afm.design import Design
 from engine.afm.formats import write_stack
-from engine.afm.simulation import Imaging, StackAtoms
-from engine.afm.structures import Ensemble, Specimen
+from engine.afm.methods import methods
+from engine.afm.sharpening.settings import AS_PUBLISHED
+from engine.afm.simulation import Imaging
+from engine.afm.structures import Ensemble
+from engine.errors import InputError, describe
 from engine.figures.height_pictures import MOST_ANIMATED_FRAMES, animation_gif, panels_png
 from engine.limits import Limit
 from engine.storing.files import as_bytes
-from pages.afm.designer_parts.controls import choose_imaging
+from engine.storing.records import from_plain
+from engine.storing.stamping import stamped
+from engine.workspace.afm.structures import PREPARATION, SCAN, PreparationChoices, save_scan
+from engine.workspace.datasets import Dataset
+from pages.afm import stack_picker
+from pages.afm.designer_parts.controls import DESIGNER, DesignerSettings, draw_microscope
 from pages.afm.designer_parts.stage import Viewpoint, draw_stage, viewpoint
-from pages.afm.structure_picker import held, pick_specimen
+from pages.afm.structure_picker import (
+    CODE,
+    ROLE,
+    address_of,
+    find_structure,
+    held,
+    loaded,
+    pick_specimen,
+    structure_library,
+)
 from pages.navigation import link_to
 from pages.widgets.files import download
 from pages.widgets.messages import heading, plain, showing_errors
-from pages.widgets.session import carry
+from pages.widgets.settings import Kept, beyond_defaults
+from pages.widgets.subject import describe_subject, subject_row
 
 PAGE_PIXELS = Limit(2**28, "pixels in this page's stack (choose larger pixels or fewer frames)")
 
-_CURRENT, _FINISHED, _PINNED = "designer/current", "designer/finished", "designer/pinned"
+_DESIGNS, _FINISHED = "designer/designs", "designer/finished"
 
 
 def show() -> None:
@@ -32,32 +53,34 @@ def show() -> None:
     with title:
         heading("SimAFM designer", "See what your molecule will look like, and what LAFM recovers, before you scan it.")
     actions = corner.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center")
+    row = subject_row()
     with st.container():  # warnings come and go without moving the stage, which would then lose its camera
-        specimen = pick_specimen()
-        if specimen is None:
+        picked = pick_specimen(row)
+        kept = Kept(DESIGNER)
+        if picked is None:
             return
-        ensemble = held(specimen)
-    _microscope(specimen, ensemble, actions)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption("Next:", width="content")
-        link_to("quality-map", "Which tip and pixel size do I need?")
-        link_to("clustering", "Sort these frames into states")
-        link_to("lafm", "Refine this LAFM map")
+        dataset, ensemble = picked[0], held(picked[1])
+    _microscope(dataset, ensemble, kept, row, actions)
 
 
 @st.fragment
-def _microscope(specimen: Specimen, ensemble: Ensemble, actions: DeltaGenerator) -> None:
+def _microscope(
+    dataset: Dataset, ensemble: Ensemble, kept: Kept[DesignerSettings], row: DeltaGenerator, actions: DeltaGenerator
+) -> None:
     """Draws one frame at once, scans the rest, and runs again to add the mean and the map."""
     with showing_errors():
-        design = _design(ensemble, choose_imaging())
-        PAGE_PIXELS.check(len(design) * math.prod(design.grid.shape))
-        pinned: Design | None = st.session_state.get(_PINNED)
+        draw_microscope(kept)
+        with st.container():
+            pinned = _pinned_design(kept.value.pinned)
+        design = _design(ensemble, kept.value.imaging, beside=pinned)
         finished = st.session_state.get(_FINISHED) is design
         _stage(design, pinned, finished)
+        with row:
+            describe_subject(f"{dataset.name}.{design.code}", design.stack.history, methods)
         with actions:
-            _offer_actions(design, pinned)
-        carry("stack", design.stack)
-        carry("stack_atoms", StackAtoms(specimen, design.imaging, design.stack))
+            _offer_pin(dataset, design, kept)
+            _offer_downloads(f"{dataset.name}.{design.code}", design, viewpoint())
+        _offer_next_steps(dataset, design)
         if not finished:
             st.session_state[_FINISHED] = design
             with suppress(StreamlitAPIException):  # refused while the whole page is running
@@ -65,12 +88,28 @@ def _microscope(specimen: Specimen, ensemble: Ensemble, actions: DeltaGenerator)
             st.rerun()
 
 
-def _design(ensemble: Ensemble, imaging: Imaging) -> Design:
-    """The last one, if nothing has changed: it holds the stack."""
-    last: Design | None = st.session_state.get(_CURRENT)
-    if last is None or last.ensemble is not ensemble or last.imaging != imaging:
-        last = st.session_state[_CURRENT] = Design(ensemble, imaging)
-    return last
+def _design(ensemble: Ensemble, imaging: Imaging, beside: Design | None = None) -> Design:
+    """One of those on show, if it is the same: it holds the stack."""
+    shown: list[Design] = st.session_state.get(_DESIGNS, [])
+    same = (each for each in shown if each.ensemble is ensemble and each.imaging == imaging)
+    design = next(same, None) or Design(ensemble, imaging)
+    PAGE_PIXELS.check(len(design) * math.prod(design.grid.shape))
+    st.session_state[_DESIGNS] = [design, beside] if beside else [design, *shown[:1]]
+    return design
+
+
+def _pinned_design(address: Mapping[str, Any] | None) -> Design | None:
+    if not address:
+        return None
+    try:
+        dataset = find_structure(structure_library(), str(address.get(ROLE, "")), str(address.get(CODE, ""))[:80])
+        if dataset is None:
+            raise InputError("Its molecule is not in your workspace.")
+        ensemble = held(loaded(dataset, from_plain(address, PreparationChoices)))
+        return _design(ensemble, from_plain(address, DesignerSettings).imaging)
+    except InputError as error:
+        st.warning(plain(f"The pinned scan cannot be shown. {describe(error)}"), icon=":material/link_off:")
+        return None
 
 
 @st.fragment
@@ -78,37 +117,54 @@ def _stage(design: Design, pinned: Design | None, finished: bool) -> None:
     draw_stage(design, pinned, finished=finished)
 
 
-def _offer_actions(design: Design, pinned: Design | None) -> None:
+def _offer_pin(dataset: Dataset, design: Design, kept: Kept[DesignerSettings]) -> None:
     st.badge(
         plain(design.code),
         help="The stack's code: Aligned or Unaligned; the side (Cytoplasmic, Periplasmic, Top or Bottom); then the "
         "tip radius and the pixel size in Å.",
     )
+    microscope, pinned = replace(kept.value, pinned=None), bool(kept.value.pinned)
+    address = address_of(dataset) | beyond_defaults(dataset.decision(PREPARATION)) | beyond_defaults(microscope)
     st.button(
         "Unpin" if pinned else "Pin",
         icon=":material/keep_off:" if pinned else ":material/keep:",
         help="Keep these images on show, to compare with other settings.",
-        on_click=st.session_state.update,
-        args=({_PINNED: None if pinned else design},),
+        on_click=kept.change,
+        kwargs={"pinned": None if pinned else address},
     )
-    view = viewpoint(design)
+
+
+def _offer_downloads(stem: str, design: Design, view: Viewpoint) -> None:
+    stack = design.stack
     with st.popover("Export", icon=":material/download:"):
-        code = design.code
-        download("Stack (TIFF)", lambda: as_bytes(write_stack, design.stack), f"{code}.tif", help="Heights in nm.")
-        download("LAFM map (TIFF)", lambda: as_bytes(write_stack, design.lafm), f"{code}-lafm.tif")
-        download("Picture (PNG)", lambda: _picture(design, view), f"{code}.png")
+        download("Stack (TIFF)", lambda: as_bytes(write_stack, stack), f"{stem}.tif", help="Heights in nm.")
+        download("LAFM map (TIFF)", lambda: as_bytes(write_stack, design.lafm), f"{stem}.lafm.tif")
+        download("Picture (PNG)", lambda: _picture(design, view, f"{stem}.png"), f"{stem}.png")
         download(
             "Animation (GIF)",
-            lambda: animation_gif(design.stack, view.range_nm(design.top_nm), code),
-            f"{code}.gif",
+            lambda: animation_gif(stack, view.range_nm(design.top_nm), design.code),
+            f"{stem}.gif",
+            history=stack.history,
             help=f"Up to {MOST_ANIMATED_FRAMES} evenly spaced frames.",
         )
 
 
-def _picture(design: Design, view: Viewpoint) -> bytes:
+def _picture(design: Design, view: Viewpoint, file_name: str) -> bytes:
     panels = {
-        f"{design.code}  frame {view.frame + 1}": design.stack.take(slice(view.frame, view.frame + 1)),
+        f"{design.code}  frame {view.frame}": design.stack.take(slice(view.frame, view.frame + 1)),
         f"Mean of {len(design):,}": design.mean,
         "LAFM": design.lafm,
     }
-    return panels_png(panels, view.range_nm(design.top_nm), design.stack.settings)
+    return stamped(panels_png(panels, view.range_nm(design.top_nm)), file_name, design.lafm.history)
+
+
+def _offer_next_steps(dataset: Dataset, design: Design) -> None:
+    """Only these buttons give the scan to other pages."""
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption("Next:", width="content")
+        link_to("quality-map", "Which tip and pixel size do I need?")
+        sort = st.button("Sort these frames into states", icon=":material/bubble_chart:", type="tertiary")
+        refine = st.button("Refine this LAFM map", icon=":material/center_focus_strong:", type="tertiary")
+    if sort or refine:
+        saved = save_scan(dataset, design.imaging, design.stack)
+        stack_picker.open_stack(saved, SCAN, "lafm" if refine else "clustering", lafm_settings=AS_PUBLISHED)

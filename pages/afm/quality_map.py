@@ -1,11 +1,14 @@
 """The quality map: which tip and pixel size give a good LAFM map of a molecule."""
 
 import time
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from engine.afm.methods import methods
 from engine.afm.quality import (
     GRADES,
     USUAL_GRADE,
@@ -19,97 +22,113 @@ from engine.afm.quality import (
     study_setting,
 )
 from engine.afm.scanning import Tip
-from engine.afm.simulation import Imaging
 from engine.afm.structures import Specimen
+from engine.errors import InputError
 from engine.figures.quality import frames_figure, image_figures, noise_figure, quality_figure, write_report
 from engine.storing.files import as_bytes
-from pages.afm.structure_picker import held, in_address, pick_specimen
+from engine.workspace.afm.structures import save_quality_map, saved_quality_map
+from engine.workspace.decisions import Decision
+from pages.afm.designer_parts.controls import DESIGNER, HALF_ANGLES_DEG, DesignerSettings, HalfAngle, require_step
+from pages.afm.structure_picker import held, pick_specimen
 from pages.navigation import page
+from pages.widgets.address import reword_wish
 from pages.widgets.charts import chart
 from pages.widgets.files import download
 from pages.widgets.messages import heading, plain
+from pages.widgets.settings import Kept
+from pages.widgets.subject import describe_subject, subject_row
 
-_SURVEY, _IMAGING = Survey(), Imaging()
-_MAP, _FINISHED = "quality_map", "quality/finished"
+_SURVEY = Survey()
+_MAP = "quality_map"
 _REDRAW_S = 0.5
+_GRADE_LABELS = {name: f"{name.capitalize()} {least:g}" for name, least in GRADES.items()}
 
 Setting = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class QualitySettings:
+    """The grade that is wanted, and the cell whose images are shown."""
+
+    quality: str = USUAL_GRADE
+    cell_tip_nm: float = DesignerSettings.tip_nm
+    cell_pixel_nm: float = DesignerSettings.pixel_nm
+    half_angle: HalfAngle = DesignerSettings.half_angle
+
+    def __post_init__(self) -> None:
+        if self.quality not in GRADES:
+            raise InputError(f"The quality is one of {', '.join(GRADES)}.")
+        require_step("tip radius", self.cell_tip_nm, _SURVEY.tip_radii_nm)
+        require_step("pixel size", self.cell_pixel_nm, _SURVEY.pixels_nm)
+
+    @property
+    def cell(self) -> Setting:
+        return self.cell_tip_nm, self.cell_pixel_nm
 
 
 def show() -> None:
     title, actions = st.columns([3, 2], vertical_alignment="center")
     with title:
         heading("Quality map", "Find the tip and pixel size that LAFM needs. Click a cell to see its images.")
-    least_ssim, setting, half_angle_deg = _choose()
+    row = subject_row()
     with st.container():
-        specimen = pick_specimen()
-        if specimen is None:
+        picked = pick_specimen(row)
+        reword_wish("quality", {label: name for name, label in _GRADE_LABELS.items()})
+        kept = Kept(Decision("quality-map", QualitySettings))
+        if picked is None:
             return
+        dataset, specimen = picked
         held(specimen)
+    _draw_controls(kept)
     verdict = st.empty()
     left, right = st.columns(2, gap="medium")
-    survey = Survey(half_angle_deg=half_angle_deg)
-    quality = _finished_map(specimen, survey)
+    setting, survey = kept.value.cell, Survey(half_angle_deg=float(kept.value.half_angle))
+    quality = saved_quality_map(dataset, specimen, survey)
     place = left.empty()
     if quality is None:
         verdict.progress(0.0, "Scanning")
         with place:
             chart(quality_figure(QualityMap.blank(survey), setting), key=f"{_MAP}/blank")
     else:
-        _show_map(quality, setting, least_ssim, place, verdict)
+        _show_map(quality, kept, place, verdict)
 
     with right, st.spinner("Imaging this setting"):
-        study = study_setting(held(specimen), Tip(setting[0], half_angle_deg), setting[1])
+        study = study_setting(held(specimen), Tip(setting[0], survey.half_angle_deg), setting[1])
     _show_study(study, right)
     if quality is None:
         quality = _fill_in(specimen, survey, setting, place, verdict)
-        _show_map(quality, setting, least_ssim, place, verdict)
+        with suppress(OSError, InputError):  # it is right for the settings on show, even if it cannot be kept
+            save_quality_map(dataset, quality)
+        _show_map(quality, kept, place, verdict)
+    with row:
+        describe_subject(f"{dataset.name}.quality", quality.history, methods)
     with actions.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
-        _offer_actions(specimen, quality, study, least_ssim)
+        _offer_actions(specimen, quality, study, kept.value)
 
 
-def _choose() -> tuple[float, Setting, float]:
+def _draw_controls(kept: Kept[QualitySettings]) -> None:
     goal, radius, pixel, more = st.columns([6, 4, 4, 2], gap="medium", vertical_alignment="center")
-    name = goal.segmented_control(
-        "Quality wanted",
-        GRADES,
-        default=USUAL_GRADE,
-        required=True,
-        format_func=lambda name: f"{name.capitalize()} {GRADES[name]:g}",
-        help="Masked SSIM compares an LAFM map with the benchmark, that of a 0.2 nm tip on 0.2 nm pixels, wherever "
-        "either shows the molecule. 1 means identical.",
-        **in_address("quality"),
-    )
-    tip_nm = radius.select_slider(
-        "Tip radius (nm)",
-        _SURVEY.tip_radii_nm,
-        _IMAGING.tip.radius_nm,
-        format_func="{:g}".format,
-        help="The row whose images are shown: the radius of the sphere at the tip's end.",
-        **in_address("cell_tip_nm"),
-    )
-    pixel_nm = pixel.select_slider(
-        "Pixel size (nm)",
-        _SURVEY.pixels_nm,
-        _IMAGING.pixel_nm,
-        format_func="{:g}".format,
-        help="The column whose images are shown: the distance between the points at which height is measured.",
-        **in_address("cell_pixel_nm"),
-    )
-    half_angle_deg = more.popover("Angle", width="stretch").slider(
-        "Half-angle (°)",
-        1,
-        45,
-        round(_SURVEY.half_angle_deg),
-        help="How far the cone above the sphere leans from the vertical, for every tip on the map.",
-        **in_address("half_angle"),
-    )
-    return GRADES[name or USUAL_GRADE], (tip_nm, pixel_nm), float(half_angle_deg)
-
-
-def _finished_map(specimen: Specimen, survey: Survey) -> QualityMap | None:
-    last, quality = st.session_state.get(_FINISHED, (None, None))
-    return quality if last is specimen and quality.survey == survey else None
+    with goal:
+        kept.draw(
+            st.segmented_control,
+            "quality",
+            "Quality wanted",
+            list(GRADES),
+            required=True,
+            format_func=_GRADE_LABELS.__getitem__,
+            help="Masked SSIM compares an LAFM map with the benchmark, that of a 0.2 nm tip on 0.2 nm pixels, wherever "
+            "either shows the molecule. 1 means identical.",
+        )
+    steps: dict[str, Any] = {"format_func": "{:g}".format}
+    with radius:
+        hint = "The row whose images are shown: the radius of the sphere at the tip's end."
+        kept.draw(st.select_slider, "cell_tip_nm", "Tip radius (nm)", _SURVEY.tip_radii_nm, help=hint, **steps)
+    with pixel:
+        hint = "The column whose images are shown: the distance between the points at which height is measured."
+        kept.draw(st.select_slider, "cell_pixel_nm", "Pixel size (nm)", _SURVEY.pixels_nm, help=hint, **steps)
+    with more.popover("Angle", width="stretch"):
+        hint = "How far the cone above the sphere leans from the vertical, for every tip on the map."
+        kept.draw(st.slider, "half_angle", "Half-angle (°)", *HALF_ANGLES_DEG, help=hint)
 
 
 def _fill_in(
@@ -126,22 +145,18 @@ def _fill_in(
                 chart(quality_figure(live["quality"], setting), key=f"{_MAP}/{fraction}")
             drawn = time.monotonic()
 
-    quality = quality_map(held(specimen), survey, progress=redraw)
-    st.session_state[_FINISHED] = specimen, quality
-    return quality
+    return quality_map(held(specimen), survey, progress=redraw)
 
 
-def _show_map(
-    quality: QualityMap, setting: Setting, least_ssim: float, place: DeltaGenerator, verdict: DeltaGenerator
-) -> None:
-    first, *rest = advise(quality, least_ssim)
+def _show_map(quality: QualityMap, kept: Kept[QualitySettings], place: DeltaGenerator, verdict: DeltaGenerator) -> None:
+    setting, (first, *rest) = kept.value.cell, advise(quality, GRADES[kept.value.quality])
     verdict.markdown(f"**{plain(first)}** {plain(' '.join(rest))}")
     key = f"{_MAP}-{setting[0]:g}-{setting[1]:g}"  # a fresh chart for each cell, with nothing left selected
 
     def choose_cell() -> None:
         for point in st.session_state[key].selection.points:
             tip_nm, pixel_nm = quality.survey.settings[point["point_index"]]
-            st.session_state.update(cell_tip_nm=tip_nm, cell_pixel_nm=pixel_nm)
+            kept.change(cell_tip_nm=tip_nm, cell_pixel_nm=pixel_nm)
 
     with place:
         chart(quality_figure(quality, setting), key=key, on_select=choose_cell, selection_mode="points")
@@ -162,19 +177,20 @@ def _show_study(study: Study, beside: DeltaGenerator) -> None:
     )
 
 
-def _offer_actions(specimen: Specimen, quality: QualityMap, study: Study, least_ssim: float) -> None:
+def _offer_actions(specimen: Specimen, quality: QualityMap, study: Study, settings: QualitySettings) -> None:
     def scores() -> bytes:
         from engine.storing.tables import write_csv  # pandas is slow to load, and only this needs it
 
         return as_bytes(write_csv, quality.table())
 
     def report() -> bytes:
-        sentences = [*advise(quality, least_ssim), *specimen.notes]
+        sentences = [*advise(quality, GRADES[settings.quality]), *specimen.notes]
         return as_bytes(lambda shown, target: write_report(specimen.name, sentences, quality, shown, target), study)
 
     if st.button("Open in the designer", type="primary", help="Scan with the chosen cell's tip and pixel size."):
-        st.session_state.update(tip_nm=study.tip.radius_nm, pixel_nm=study.pixel_nm)
+        cell = {"tip_nm": settings.cell_tip_nm, "pixel_nm": settings.cell_pixel_nm, "half_angle": settings.half_angle}
+        Kept(DESIGNER, address=()).change(**cell)
         st.switch_page(page("designer"))
     with st.popover("Export", icon=":material/download:"):
-        download("Scores (CSV)", scores, "quality.csv")
-        download("Report (HTML)", report, "quality-report.html")
+        download("Scores (CSV)", scores, f"{specimen.name}.quality.csv", history=quality.history)
+        download("Report (HTML)", report, f"{specimen.name}.quality.html")

@@ -91,13 +91,12 @@ def test_the_section_through_one_ball_is_its_circle_under_a_wider_one(ball):
     np.testing.assert_allclose(section.path, np.maximum(path, 0), atol=1e-4)
 
 
-def test_pictures_put_high_y_on_top_and_record_their_settings(ball):
+def test_pictures_put_high_y_on_top(ball):
     stack = simulate(ball).take(np.zeros(3, int))
     stack.heights[:] = 0
     stack.heights[:, stack.heights.shape[1] // 2 :] = [[[2]], [[1]], [[0]]]
-    picture = Image.open(io.BytesIO(panels_png({"one": stack, "two": stack}, (0, 2), stack.settings, side=300)))
+    picture = Image.open(io.BytesIO(panels_png({"one": stack, "two": stack}, (0, 2), side=300)))
     assert [picture.getpixel((150, y)) for y in (100, 200)] == [tuple(PALETTE[255]), (0, 0, 0)]
-    assert "AT-20-4" in picture.info["Comment"]
     animation = Image.open(io.BytesIO(animation_gif(stack, (0, 2), "title")))
     animation.seek(1)
     assert (animation.n_frames, animation.convert("RGB").getpixel((200, 150))) == (3, tuple(PALETTE[128]))

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from engine.afm import masked_ssim, read_stack
+from engine.history import History
 
 
 def test_a_single_structure_gives_the_whole_map_and_one_setting(nanoloupe, inputs, tmp_path):
@@ -20,7 +21,11 @@ def test_a_single_structure_gives_the_whole_map_and_one_setting(nanoloupe, input
     assert masked_ssim(*maps) == pytest.approx(scores[4, 0.4], abs=1e-5)
     assert pd.read_csv(tmp_path / "by_frames.csv").frames.tolist() == [1, 3, 10, 12]
     assert pd.read_csv(tmp_path / "by_noise.csv").ssim[0] == pytest.approx(scores[4, 0.4], abs=1e-5)
-    assert json.loads((tmp_path / "settings.json").read_text())["thermal_approximation"]
+    record = json.loads((tmp_path / "settings.json").read_text(encoding="utf-8"))
+    assert record["thermal_approximation"] and "AFM images of 12 frames" in record["methods"]
+    assert History.from_record(record["history"]).origins == maps[0].history.origins and maps[0].history.simulated
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "read from protein.pdb" in report and 'id="history"' in report
 
 
 def test_one_cell_is_a_map_and_a_files_name_stays_text(nanoloupe, inputs, tmp_path):

@@ -4,12 +4,8 @@ import math
 
 import numpy as np
 
-from engine.afm.quality.microscope import BENCHMARK_PIXEL_NM, BENCHMARK_TIP_NM, MAP_PIXEL_NM
-from engine.afm.quality.study import Study
 from engine.afm.quality.survey import QualityMap
 from engine.afm.scanning import NAMED_TIPS
-from engine.afm.sharpening.settings import EXPAND, SIGMA_NM
-from engine.afm.similarity import MASK_SHARE, WINDOW
 
 GRADES = {"very good": 0.9, "good": 0.7, "acceptable": 0.5}
 USUAL_GRADE = "good"
@@ -25,23 +21,6 @@ def score_text(ssim: float, goal: float = GRADES[USUAL_GRADE]) -> str:
     if any(ssim < least <= round(ssim, 2) for least in (goal, *GRADES.values())):
         return f"{math.floor(1000 * ssim) / 1000:.3f}"
     return f"{ssim:.2f}"
-
-
-def methods_paragraph(quality: QualityMap, study: Study) -> str:
-    """How the scores came about, for a report."""
-    survey = quality.survey
-    tips, pixels = (", ".join(f"{nm:g}" for nm in values) for values in (survey.tip_radii_nm, survey.pixels_nm))
-    frames = max(study.by_frames)
-    return (
-        f"AFM images of {frames:,} {'frame' if frames == 1 else 'frames'} were simulated without noise, with a cone of "
-        f"half-angle {survey.half_angle_deg:g}° ending in a sphere, for each tip radius ({tips} nm) and pixel size "
-        f"({pixels} nm). Each frame was enlarged {EXPAND} times by bicubic interpolation, and its local maxima, "
-        f"weighted by height, were drawn as Gaussians of σ = {SIGMA_NM:g} nm on {MAP_PIXEL_NM:.3f} nm pixels and "
-        f"multiplied by the mean image. Each LAFM map was compared with that of a {BENCHMARK_TIP_NM:g} nm tip on "
-        f"{BENCHMARK_PIXEL_NM:g} nm pixels by SSIM in {WINDOW} × {WINDOW} windows, averaged where either map exceeds "
-        f"{MASK_SHARE:.0%} of the pair's maximum. For the curves, frames were drawn at random, and Gaussian noise was "
-        "added independently to each pixel."
-    )
 
 
 def advise(quality: QualityMap, least_ssim: float = GRADES[USUAL_GRADE]) -> list[str]:

@@ -4,7 +4,6 @@ import math
 import threading
 from functools import cached_property
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -14,8 +13,8 @@ from engine.afm.scanning import Grid, Tip, scan
 from engine.afm.sharpening.paper import sum_enlarged
 from engine.afm.sharpening.peaks import Peaks
 from engine.afm.sharpening.rendering import lafm_from_peaks
-from engine.afm.sharpening.settings import EXPAND
-from engine.afm.similarity import masked_ssim
+from engine.afm.sharpening.settings import EXPAND, SIGMA_NM
+from engine.afm.similarity import MASK_SHARE, WINDOW, masked_ssim
 from engine.afm.stack import Stack
 from engine.afm.structures import Ensemble, Specimen
 from engine.storing.fingerprint import fingerprint
@@ -24,9 +23,17 @@ BENCHMARK_TIP_NM = 0.2
 BENCHMARK_PIXEL_NM = 0.2
 # SSIM's window is counted in pixels, so scores depend on this. It is that of the paper's usual map.
 MAP_PIXEL_NM = 0.4 / 3
+SCORING = {  # for the history
+    "expand": EXPAND,
+    "sigma_nm": SIGMA_NM,
+    "map_pixel_nm": MAP_PIXEL_NM,
+    "benchmark_tip_nm": BENCHMARK_TIP_NM,
+    "benchmark_pixel_nm": BENCHMARK_PIXEL_NM,
+    "window": WINDOW,
+    "mask_share": MASK_SHARE,
+}
 
 _CPU_RUN_PIXELS, _GPU_RUN_PIXELS = 2**21, 2**27
-_loaded: WeakKeyDictionary[Specimen, Ensemble] = WeakKeyDictionary()
 _latest: dict[str, "VirtualMicroscope"] = {}
 
 
@@ -51,19 +58,14 @@ class VirtualMicroscope:
         content = (frames.positions, frames.radii) if isinstance(frames, Ensemble) else frames.key
         self.key = fingerprint(content, float(half_angle_deg))
         self._resident: Any = None
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _received, (self.key, self.frames, self.half_angle_deg)
 
     @property
     def ensemble(self) -> Ensemble:
-        if isinstance(self.frames, Ensemble):
-            return self.frames
-        with self._lock:
-            if self.frames not in _loaded:
-                _loaded[self.frames] = self.frames.load()
-            return _loaded[self.frames]
+        return self.frames if isinstance(self.frames, Ensemble) else self.frames.held()
 
     @cached_property
     def benchmark(self) -> Images:

@@ -1,12 +1,13 @@
 """One setting up close: its images, and how its quality depends on frames and on noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from engine.afm.quality.microscope import (
+    SCORING,
     Images,
     VirtualMicroscope,
     frames_in_a_run,
@@ -14,9 +15,12 @@ from engine.afm.quality.microscope import (
     on_one_grid,
     score,
 )
+from engine.afm.quality.survey import QualityMap
 from engine.afm.scanning import Tip, scan
 from engine.afm.sharpening.paper import sum_enlarged
 from engine.afm.structures import Ensemble, Specimen
+from engine.afm.structures.steps import STUDIED
+from engine.history import History
 from engine.storing.cache import cached
 
 NOISES_NM = (0.05, 0.1, 0.2, 0.3, 0.5, 1.0)
@@ -41,10 +45,15 @@ class Study:
     benchmark: Images
     by_frames: dict[int, Scores]
     by_noise: dict[float, Scores]
+    history: History = field(default_factory=lambda: History(STUDIED))
 
     @property
     def ssim(self) -> float:
         return self.by_noise[0.0].ssim
+
+    def history_after(self, quality: QualityMap) -> History:
+        """That of a report on the map and on this setting."""
+        return replace(self.history, inputs=(quality.history,))
 
 
 def study_setting(frames: Specimen | Ensemble, tip: Tip, pixel_nm: float, *, seed: int = 0) -> Study:
@@ -54,7 +63,14 @@ def study_setting(frames: Specimen | Ensemble, tip: Tip, pixel_nm: float, *, see
     """
     microscope = VirtualMicroscope(frames, tip.half_angle_deg)
     setting = float(tip.radius_nm), float(pixel_nm)
-    return cached(lambda: _study(microscope, *setting, seed), "quality of a setting", microscope.key, setting, seed)
+    study = cached(lambda: _study(microscope, *setting, seed), "quality of a setting", microscope.key, setting, seed)
+    # Outside the cache, which visitors share: the history holds their files' names.
+    history = frames.history.then(STUDIED, {"tip": tip, "pixel_nm": pixel_nm, "seed": seed}, **SCORING)
+    shown, benchmark = (
+        Images(*(replace(image, source=frames.name, recorded=history) for image in pair))
+        for pair in (study.images, study.benchmark)
+    )
+    return replace(study, images=shown, benchmark=benchmark, history=history)
 
 
 def _study(microscope: VirtualMicroscope, tip_nm: float, pixel_nm: float, seed: int) -> Study:

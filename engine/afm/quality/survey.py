@@ -3,18 +3,23 @@
 import functools
 import itertools
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from engine.afm.quality.microscope import VirtualMicroscope, score
+from engine.afm.quality.microscope import SCORING, VirtualMicroscope, score
 from engine.afm.scanning import Grid, Tip
 from engine.afm.structures import Ensemble, Specimen
-from engine.errors import InputError
+from engine.afm.structures.steps import QUALITY_MAP
+from engine.errors import InputError, reading
+from engine.history import History
 from engine.running.parallel import fan_out
 from engine.running.progress import Progress, silent
 from engine.storing.cache import cached
+from engine.storing.files import from_record, write_record
+from engine.storing.records import from_plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,10 +57,21 @@ class QualityMap:
 
     survey: Survey
     ssim: np.ndarray
+    history: History = field(default_factory=lambda: History(QUALITY_MAP))
 
     @classmethod
     def blank(cls, survey: Survey) -> "QualityMap":
         return cls(survey, np.full((len(survey.tip_radii_nm), len(survey.pixels_nm)), np.nan))
+
+    @classmethod
+    def read(cls, path: Path) -> "QualityMap":
+        with reading(path, "a quality map"):
+            record = from_record(path.read_bytes())
+            history = History.from_record(record["history"])
+            return cls(from_plain(history.settings, Survey), np.array(record["ssim"], float), history)
+
+    def write(self, path: Path) -> None:
+        write_record({"ssim": self.ssim, "history": self.history}, path)
 
     def table(self) -> "pd.DataFrame":
         import pandas as pd
@@ -76,18 +92,19 @@ def quality_map(
     """
     survey = survey or Survey()
     microscope = VirtualMicroscope(frames, survey.half_angle_deg)
-    return cached(lambda: _fill_in(microscope, survey, executor, progress), "quality map", microscope.key, survey)
+    ssim = cached(lambda: _fill_in(microscope, survey, executor, progress), "quality map", microscope.key, survey)
+    return QualityMap(survey, ssim, frames.history.then(QUALITY_MAP, survey, frames=len(frames), **SCORING))
 
 
 def _fill_in(
     microscope: VirtualMicroscope, survey: Survey, executor: Executor | None, progress: Progress
-) -> QualityMap:
+) -> np.ndarray:
     quality, settings = QualityMap.blank(survey), survey.settings
     progress(0.0, f"Scanning {microscope.frames.name}", quality=quality)
     for index, ssim in enumerate(fan_out(functools.partial(_score, microscope), settings, executor)):
         quality.ssim.flat[index] = ssim
         progress((index + 1) / len(settings), f"{index + 1} of {len(settings)} settings", quality=quality)
-    return quality
+    return quality.ssim
 
 
 def _score(microscope: VirtualMicroscope, setting: tuple[float, float]) -> float:

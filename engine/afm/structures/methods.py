@@ -1,8 +1,9 @@
 """Publishable sentences for the steps that start from a structure."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from engine.afm.structures.steps import PLACED, QUALITY_MAP, SCANNED, STRUCTURE_READ, STUDIED
+from engine.afm.wording import counted, listed
 from engine.history import History
 
 _MOST_NAMED_PARTS = 3
@@ -14,7 +15,7 @@ def _read(step: History) -> str:
     structure, *parts = files
     if code := step.outcome.get("code"):
         structure = f"entry {code} of {step.outcome['archive']}"
-    named = _listed(parts) if len(parts) <= _MOST_NAMED_PARTS else f"{len(parts)} files, {parts[0]} to {parts[-1]}"
+    named = listed(parts) if len(parts) <= _MOST_NAMED_PARTS else f"{len(parts)} files, {parts[0]} to {parts[-1]}"
     return f"The structure was read from {structure}{f', and its coordinates from {named}' if parts else ''}."
 
 
@@ -27,7 +28,7 @@ def _atoms(step: History) -> str:
     selection = f" in the selection “{asked['selection']}”" if asked["selection"].strip() else ""
     whole = " of its first biological assembly" if found["assembly_built"] else ""
     return (
-        f"The {_counted(found['atoms'], 'atom')} ({', '.join(found['contents'])}){selection}{whole} were taken as hard "
+        f"The {counted(found['atoms'], 'atom')} ({', '.join(found['contents'])}){selection}{whole} were taken as hard "
         f"spheres (radii: {found['radii']})."
     )
 
@@ -51,8 +52,8 @@ def _orientation(step: History) -> str:
     turns = [f"{angle:g}° about {axis}" for axis, angle in zip("xyz", asked["rotation_deg"], strict=True) if angle]
     if asked["lay_flat"] and found["support"] == "flat":
         start = "It was laid on its broadest face"
-        return f"{start}, with its {side} side up{f', and rotated by {_listed(turns)}' if turns else ''}."
-    return f"Its {side} side faced the tip{f', and it was then rotated by {_listed(turns)}' if turns else ''}."
+        return f"{start}, with its {side} side up{f', and rotated by {listed(turns)}' if turns else ''}."
+    return f"Its {side} side faced the tip{f', and it was then rotated by {listed(turns)}' if turns else ''}."
 
 
 def _frames(step: History) -> str:
@@ -89,9 +90,9 @@ def _scanned(step: History) -> str:
         )
         if asked[name]
     ]
-    added = f"Gaussian errors were added (seed {asked['seed']}): {_listed(flaws)}." if flaws else "No noise was added."
+    added = f"Gaussian errors were added (seed {asked['seed']}): {listed(flaws)}." if flaws else "No noise was added."
     return (
-        f"AFM images of {_counted(found['frames'], 'frame')} were simulated on {side} × {side} pixels of "
+        f"AFM images of {counted(found['frames'], 'frame')} were simulated on {side} × {side} pixels of "
         f"{asked['pixel_nm']:g} nm, by rigid contact with a cone of half-angle {tip['half_angle_deg']:g}° ending in a "
         f"sphere of radius {tip['radius_nm']:g} nm. {added}"
     )
@@ -101,7 +102,7 @@ def _quality_map(step: History) -> str:
     asked, found = step.settings, step.outcome
     tips, pixels = (", ".join(f"{nm:g}" for nm in asked[name]) for name in ("tip_radii_nm", "pixels_nm"))
     return (
-        f"AFM images of {_counted(found['frames'], 'frame')} were simulated without noise, with a cone of half-angle "
+        f"AFM images of {counted(found['frames'], 'frame')} were simulated without noise, with a cone of half-angle "
         f"{asked['half_angle_deg']:g}° ending in a sphere, for each tip radius ({tips} nm) and pixel size ({pixels} "
         f"nm). {_scoring(step)}"
     )
@@ -126,14 +127,6 @@ def _studied(step: History) -> str:
         f"pixels, the score was also found with fewer frames, drawn at random, and with Gaussian noise added "
         f"independently to each pixel (seed {asked['seed']}).{scoring}"
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 SENTENCES: dict[str, Callable[[History], str]] = {

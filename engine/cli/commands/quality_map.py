@@ -1,12 +1,12 @@
 """`nanoloupe quality-map`: which tip and pixel size give a good LAFM map of a structure."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from engine.afm.formats import write_stack
+from engine.afm.methods import methods
 from engine.afm.quality import GRADES, USUAL_GRADE, Study, Survey, advise, grade, quality_map, score_text, study_setting
 from engine.afm.scanning import Tip
 from engine.afm.simulation import Imaging
@@ -63,8 +63,10 @@ def run(args: argparse.Namespace) -> None:
         advice = advise(quality, args.quality)
         shown = {"tip": tip, "pixel_nm": args.pixel, "ssim": study.ssim}
         record = {"survey": survey, "frames": len(specimen), "advice": advice, "shown": shown, **specimen.record}
+        history = study.history_after(quality)
+        record |= {"methods": methods(history), "history": history}
         write_csv(quality.table(), result.stage / "quality.csv")
-        _write_study(study, specimen.name, record, result.stage)
+        _write_study(study, result.stage)
         name = printable(specimen.name)
         write_report(name, [*advice, *specimen.notes], quality, study, result.stage / "report.html")
         write_record(record, result.stage / "settings.json")
@@ -76,9 +78,9 @@ def run(args: argparse.Namespace) -> None:
     print(*result.notes, f"{result.folder / 'report.html'} shows the map; the scores are in quality.csv.", sep="\n")
 
 
-def _write_study(study: Study, name: str, record: dict[str, object], folder: Path) -> None:
+def _write_study(study: Study, folder: Path) -> None:
     for stem, column, curve in (("by_frames", "frames", study.by_frames), ("by_noise", "noise_nm", study.by_noise)):
         table = pd.DataFrame(list(curve.values()), pd.Index(list(curve), name=column))
         write_csv(table.reset_index(), folder / f"{stem}.csv")
     for file_name, image in zip(_IMAGES, (*study.images, *study.benchmark), strict=True):
-        write_stack(replace(image, source=name, settings=record), folder / file_name)
+        write_stack(image, folder / file_name)

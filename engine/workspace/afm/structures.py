@@ -17,6 +17,7 @@ from engine.afm import structures
 from engine.afm.examples import EXAMPLES
 from engine.afm.structures.preparation import THERMAL_FRAMES, Preparation
 from engine.afm.structures.steps import PLACED, reading_history
+from engine.afm.wording import counted
 from engine.errors import InputError
 from engine.running.progress import Progress, silent
 from engine.storing.records import from_plain
@@ -183,7 +184,7 @@ def _read(paths: Sequence[Path], options: Mapping[str, Any], progress: Progress 
 
 
 def _facts(atoms: int, frames: int, has_assembly: bool = False) -> dict[str, Any]:
-    summary = f"{atoms:,} atom{'s' * (atoms != 1)}, {frames:,} frame{'s' * (frames != 1)}"
+    summary = f"{counted(atoms, 'atom')}, {counted(frames, 'frame')}"
     return {"summary": summary, "atoms": atoms, "frames": frames, "has_assembly": has_assembly}
 
 

@@ -7,20 +7,25 @@ import base64
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import streamlit as st
+from msgspec import Meta
 
 from engine.afm.design import Design
 from engine.figures.height_pictures import height_data_url
 from engine.figures.heights import HEIGHT_COLOURS
 from engine.figures.style import length_label, scale_bar_nm
+from engine.workspace.decisions import Decision
+from pages.widgets.address import wish
+from pages.widgets.settings import Kept
 
 _HERE = Path(__file__).parent
 _KEY = "designer_stage"
 _MOST_ATOMS_DRAWN = 8000
 _MOST_SURFACE_SIDE = 56
+_Place = Annotated[float, Meta(ge=-1e6, le=1e6)]  # nm; wider than any image
 
 _component = st.components.v2.component(
     _KEY,
@@ -28,6 +33,18 @@ _component = st.components.v2.component(
     css=(_HERE / "stage.css").read_text("utf-8"),
     js="\n".join((_HERE / f"{name}.js").read_text("utf-8") for name in ("canvas", "solid", "profile", "stage")),
 )
+
+
+@dataclass(frozen=True)
+class _Resting:
+    """Where the user last stopped looking about. `at_nm` is the tip's place; None is over the highest atom."""
+
+    frame: Annotated[int, Meta(ge=0)] = 0
+    black: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    at_nm: tuple[_Place, _Place] | None = None
+
+
+_RESTING = Decision("designer-view", _Resting)
 
 
 @dataclass
@@ -44,24 +61,37 @@ class Viewpoint:
         return self.black * top_nm, top_nm
 
 
-def viewpoint(design: Design) -> Viewpoint:
+def viewpoint() -> Viewpoint:
+    """That of the stage which has just been drawn."""
+    view: Viewpoint = st.session_state[f"{_KEY}/view"][1]
+    return view
+
+
+def _follow_viewpoint(design: Design) -> Viewpoint:
     """The session's viewpoint. For another molecule or side, it starts again with the tip on the highest atom."""
-    record, state = design.ensemble.record, st.session_state
-    subject = record["files"], record["side"], record["support"]
-    if state.get(f"{_KEY}/subject") != subject:
+    asked_for = wish("frame")
+    kept, record, state = Kept(_RESTING), design.ensemble.record, st.session_state
+    subject = design.ensemble.history.origins[0].id, record["side"], record["support"]
+    known, view = state.get(f"{_KEY}/view", (subject, None))
+    if known != subject and not asked_for:
+        kept.set(_Resting())
+    resting, message = kept.value, _message()
+    if view is None or known != subject or asked_for:
         first = design.ensemble.positions[0]
-        x_nm, y_nm, _ = first[first[:, 2].argmax()].tolist()
-        state[f"{_KEY}/subject"], state[f"{_KEY}/view"] = subject, Viewpoint(x_nm=x_nm, y_nm=y_nm)
-    view: Viewpoint = state[f"{_KEY}/view"]
-    if (message := _message()).get("scene") == view.scene:
+        x_nm, y_nm = resting.at_nm or first[first[:, 2].argmax(), :2].tolist()
+        view = Viewpoint(frame=resting.frame, x_nm=x_nm, y_nm=y_nm, black=resting.black)
+        state[f"{_KEY}/view"] = subject, view
+    if message.get("scene") == view.scene:
         view.frame, view.x_nm, view.y_nm, view.black = (message[name] for name in ("frame", "x_nm", "y_nm", "black"))
+        if not message["moving"]:
+            kept.set(_Resting(view.frame, view.black, (round(view.x_nm, 2), round(view.y_nm, 2))))
     view.frame = min(view.frame, len(design) - 1)
     return view
 
 
 def draw_stage(design: Design, pinned: Design | None, *, finished: bool) -> None:
     """Every move reruns the script, so call this in a fragment. Until `finished`, the last mean and map are dimmed."""
-    view, designs = viewpoint(design), [design] if pinned is None else [design, pinned]
+    view, designs = _follow_viewpoint(design), [design] if pinned is None else [design, pinned]
     width_nm, range_nm = max(each.width_nm for each in designs), view.range_nm(max(each.top_nm for each in designs))
     bar_nm = scale_bar_nm(width_nm)
     data = {

@@ -2,8 +2,9 @@
 // playback go as fast as the server answers and never build a queue.
 const FRAME_MS = 60;
 const PATIENCE_MS = 3000;
+const REST_MS = 500; // then the server is told to keep the view; browsers limit how often an address may change
 const PANELS = {
-  frame: [({ frame }) => `Frame ${(frame + 1).toLocaleString("en")}`, "One simulated AFM image."],
+  frame: [({ frame }) => `Frame ${frame.toLocaleString("en")}`, "One simulated AFM image."],
   mean: [({ frames }) => `Mean of ${frames.toLocaleString("en")}`, "The average of all frames."],
   lafm: [() => "LAFM", "Localisation AFM: where height peaks turn up in the frames. It shows finer detail than the tip."],
 };
@@ -71,15 +72,16 @@ class DesignerStage {
 
   sendSoon() {
     clearTimeout(this.timer);
-    if (!this.unsent && !this.playing) return;
-    const pause = this.awaited ? PATIENCE_MS : this.unsent ? 0 : FRAME_MS;
+    if (!this.unsent && !this.playing && !this.moving) return;
+    const pause = this.awaited ? PATIENCE_MS : this.unsent ? 0 : this.playing ? FRAME_MS : REST_MS;
     this.timer = setTimeout(() => this.send(), this.sentAt + pause - performance.now());
   }
 
   send() {
     if (this.playing) this.view.frame = (this.view.frame + 1) % this.data.frames;
-    Object.assign(this, { unsent: false, awaited: Math.random(), sentAt: performance.now() });
-    this.setStateValue("message", { ...this.view, serial: this.awaited });
+    const moving = Boolean(this.unsent || this.playing);
+    Object.assign(this, { moving, unsent: false, awaited: Math.random(), sentAt: performance.now() });
+    this.setStateValue("message", { ...this.view, moving, serial: this.awaited });
     this.sendSoon();
   }
 
@@ -124,7 +126,7 @@ class DesignerStage {
 
   showTransport() {
     const { frames, when, current, pinned } = this.data;
-    const count = `${(current.frame + 1).toLocaleString("en")} of ${frames.toLocaleString("en")}`;
+    const count = `${current.frame.toLocaleString("en")} of 0–${(frames - 1).toLocaleString("en")}`;
     Object.assign(this.find("[name=frame]"), { max: frames - 1, value: this.view.frame, disabled: frames === 1 });
     this.find("[name=play]").disabled = frames === 1;
     this.find("[name=black]").value = this.view.black;
