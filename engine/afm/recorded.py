@@ -1,7 +1,8 @@
-"""Histories that are worked out when they are first wanted, since an origin takes a pass through a whole file."""
+"""The steps taken on stacks. Their histories are worked out when wanted, as an origin takes a pass through the data."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,7 +11,27 @@ from engine.storing.fingerprint import fingerprint
 
 Recorded = History | Callable[[], History] | None
 
-TAKEN, MEAN, JOINED, EDITED = "frames taken", "mean image", "joined", "saved by another program"
+EXAMPLE, JOINED, EDITED, TAKEN = "simulated example", "joined", "saved by another program", "frames taken"
+LEVELLED, PICKED, DROPPED = "levelled", "picked", "picks dropped"
+MEAN, LAFM, MOLECULE, FITTED = "mean image", "LAFM map", "one frame", "fitted"
+SORTED, RECOUNTED, MERGED = "sorted", "recounted", "merged"
+STATE, STATE_MAPS, NOISE_TESTED = "one state", "maps of the states", "noise test"
+
+
+class HasHistory(Protocol):
+    """A Stack or a Movie."""
+
+    @property
+    def recorded(self) -> Recorded: ...
+
+    @property
+    def history(self) -> History: ...
+
+
+def made_from(source: HasHistory, step: str, settings: Any = None, **outcome: Any) -> Recorded:
+    """`source.history.then(...)`, for when it is wanted."""
+    earlier = source.recorded or partial(getattr, source, "history")
+    return after(earlier, partial(History.then, step=step, settings=settings, **outcome))
 
 
 def resolved(recorded: Recorded) -> History | None:

@@ -1,13 +1,14 @@
 """The AFM half's central type."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from engine.afm.recorded import MEAN, Recorded, after, after_taking, resolved
+from engine.afm.recorded import MEAN, Recorded, after_taking, made_from, resolved
 from engine.errors import InputError, require_positive
 from engine.history import History, Origin
 from engine.storing.fingerprint import fingerprint
@@ -73,6 +74,10 @@ class Stack:
     def __len__(self) -> int:
         return len(self.heights)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Another process may lack the files, or the larger stack, that the history is still to be worked out from.
+        return {**vars(self), "recorded": resolved(self.recorded)}
+
     @cached_property
     def history(self) -> History:
         """Where it came from. That of a stack which was built from arrays starts at their content."""
@@ -92,6 +97,12 @@ class Stack:
     def usable(self) -> np.ndarray:
         """A mask of the frames that are not left out."""
         return np.ones(len(self), bool) if self.left_out is None else np.asarray(self.left_out) == ""
+
+    @property
+    def frame_counts(self) -> dict[str, Any]:
+        """For a history: how many `frames` are used, and how many are `left_out` for each reason."""
+        reasons = Counter(() if self.left_out is None else np.asarray(self.left_out)[~self.usable].tolist())
+        return {"frames": len(self) - reasons.total(), "left_out": dict(reasons.most_common())}
 
     def measured_heights(self) -> np.ndarray:
         """The heights, with NaN where nothing was measured."""
@@ -119,6 +130,5 @@ class Stack:
 
     def mean(self) -> "Stack":
         """The mean of the usable frames, as a stack of one frame."""
-        used = self.without_left_out()
-        recorded = after(self.recorded, partial(History.then, step=MEAN, frames=len(used), of=len(self)))
-        return replace(self.as_image(used.heights.mean(axis=0, dtype=np.float64)), recorded=recorded)
+        mean = self.as_image(self.without_left_out().heights.mean(axis=0, dtype=np.float64))
+        return replace(mean, recorded=made_from(self, MEAN, **self.frame_counts))

@@ -175,17 +175,13 @@ def test_following_bridges_a_gap_and_a_jump_of_the_stage():
     assert numbers == [[*range(9)], [*range(1, 9)], [*range(8, -1, -1)], [], [*range(10)]]
 
 
-def test_dropped_picks_leave_the_stack_and_stay_dropped_under_other_settings(simulated):
+def test_dropped_picks_leave_the_stack(simulated):
     found = find_particles(simulated.raw)
     kept = found.without([1, (4, 0)])
     rows = [row for row in range(60) if row // 10 != 1 and row != 40]
     np.testing.assert_array_equal(kept.stack().heights, found.stack().heights[rows])
     assert kept.stack().particles.tolist() == [row // 10 for row in rows]
     assert kept.stack().movie_frames.tolist() == found.picks["frame"][rows].tolist()
-    again = find_particles(simulated.raw, ParticleSettings(method="example"))
-    kept_again = again.without(again.drops_like(found, [1, (4, 0)]))
-    assert len(kept_again) == len(kept)
-    assert cdist(places(kept_again), places(found)[10:20]).min() > 5
     with pytest.raises(InputError, match="no particle 6"):
         found.without([6])
 

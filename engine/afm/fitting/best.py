@@ -11,11 +11,13 @@ from engine.afm.fitting.refinement import refined, tilt_deg
 from engine.afm.fitting.search import Candidate, Sweep, best_candidates
 from engine.afm.fitting.settings import FitSettings
 from engine.afm.fitting.target import Target, centroids, find_target
+from engine.afm.recorded import FITTED
 from engine.afm.registration.resampling import grid_points
 from engine.afm.scanning import Grid, scan
 from engine.afm.sharpening.noise_aware_finder import stack_noise_nm
 from engine.afm.stack import Stack
 from engine.errors import InputError, naming
+from engine.history import History
 from engine.running.parallel import over_cores
 from engine.running.progress import Progress, silent
 
@@ -23,6 +25,7 @@ _SEARCH_BEADS = 1500
 _WIDE_SWEEP = Sweep(views=300, angles=36, tip_step=1.7, shift_rings=2, shift_step=1.2)
 _CLOSE_SWEEP = Sweep(views=1000, angles=60, tip_step=1.18, shift_rings=1, shift_step=0.35)
 _TIP_DOUBT = 1.5  # times, either way
+_FOUND = ("tip_radius_nm", "score", "rms_nm", "tilt_deg", "lift_nm")
 
 
 class _Round(NamedTuple):
@@ -76,6 +79,10 @@ class Fit:
     notes: tuple[str, ...] = ()
 
     @property
+    def history(self) -> History:
+        return self.simulated.history
+
+    @property
     def difference(self) -> np.ndarray:
         """Measured less simulated heights, (y, x); NaN outside the mask."""
         return np.where(self.mask, self.measured.heights[0] - self.simulated.heights[0], np.nan)
@@ -83,7 +90,7 @@ class Fit:
     @property
     def record(self) -> dict[str, Any]:
         """What to store with the result, as plain values."""
-        found = {name: getattr(self, name) for name in ("tip_radius_nm", "score", "rms_nm", "tilt_deg", "lift_nm")}
+        found = {name: getattr(self, name) for name in _FOUND}
         return {**found, "rotation": self.rotation.tolist(), **asdict(self.settings), "notes": list(self.notes)}
 
 
@@ -122,7 +129,9 @@ def fit_structure(
     candidates = improved(improved(sorted(first + second, key=lambda candidate: candidate.misfit), _FINE), _FINAL)
     fit = _fit_of(candidates[0], image, molecule, target, settings)
     fit = replace(fit, notes=_notes(fit))
-    return replace(fit, simulated=replace(fit.simulated, settings=fit.record))
+    found = {name: getattr(fit, name) for name in _FOUND} | {"in_membrane": molecule.thickness_nm is not None}
+    history = History.of(FITTED, [image.history, molecule.history], settings, notes=fit.notes, **found)
+    return replace(fit, simulated=replace(fit.simulated, settings=fit.record, recorded=history))
 
 
 def _check(image: Stack) -> None:

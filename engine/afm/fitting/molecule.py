@@ -5,9 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine import limits
+from engine.afm.recorded import MOLECULE
 from engine.afm.scanning.regions import unusable_atoms
 from engine.afm.structures import Specimen
+from engine.afm.structures.steps import STRUCTURE_READ
 from engine.errors import InputError
+from engine.history import History, Origin
+from engine.storing.fingerprint import fingerprint
 
 _SKIN_NM = 1.0
 
@@ -22,6 +26,14 @@ class Molecule:
     positions: np.ndarray
     radii: np.ndarray
     thickness_nm: float | None = None
+    recorded: History | None = None
+
+    @property
+    def history(self) -> History:
+        """That of a molecule which was built from arrays starts at their content."""
+        if self.recorded:
+            return self.recorded
+        return History.start(Origin("atoms", fingerprint(self)[:16], simulated=True), step=STRUCTURE_READ)
 
     @classmethod
     def of(cls, specimen: Specimen, frame: int = 0) -> "Molecule":
@@ -29,7 +41,9 @@ class Molecule:
         if not 0 <= frame < len(specimen):
             raise InputError(f"{specimen.name}: its frames are numbered 0 to {len(specimen) - 1}, got {frame}.")
         membrane, positions = specimen.placement.membrane, specimen.positions(frame, frame + 1)[0]
-        return cls.from_atoms(positions, specimen.radii, membrane.thickness_nm if membrane else None)
+        molecule = cls.from_atoms(positions, specimen.radii, membrane.thickness_nm if membrane else None)
+        history = specimen.history.then(MOLECULE, {"frame": frame}) if len(specimen) > 1 else specimen.history
+        return replace(molecule, recorded=history)
 
     @classmethod
     def from_atoms(cls, positions: np.ndarray, radii: np.ndarray, thickness_nm: float | None = None) -> "Molecule":

@@ -46,15 +46,16 @@ def open_series(
     """A name for the files, and their frames with row 0 at the lowest y."""
     paths = series_files(path)
     recordings = [_open_file(path, channel, frame_axis, first_row) for path in paths]
-    recorded = partial(_history, paths, [each.recorded for each in recordings])
+    recorded = partial(_history, paths, [each.recorded for each in recordings], "imaging" in recordings[0].settings)
     if len(paths) == 1:
         return paths[0].name, replace(recordings[0], recorded=recorded)
     return f"{paths[0].name} and {len(paths) - 1} more", replace(_joined(paths, recordings), recorded=recorded)
 
 
-def _history(paths: Sequence[Path], carried: Sequence[Recorded]) -> History:
+def _history(paths: Sequence[Path], carried: Sequence[Recorded], simulated: bool = False) -> History:
+    """Version 0.1.0 saved no history; its settings show a stack to be `simulated`."""
     if not any(carried):
-        return History.start(Origin.of_files(paths))
+        return History.start(replace(Origin.of_files(paths), simulated=simulated))
     parts = [resolved(own) or _history([path], [None]) for path, own in zip(paths, carried, strict=True)]
     return parts[0] if len(parts) == 1 else History.of(JOINED, parts)
 

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from engine.afm.movies.images import LEAST_LEVELLED_SIDE, gaps_of, measured_blocks
 from engine.afm.noise import noise_nm, robust_spread
+from engine.afm.recorded import LEVELLED, made_from
 from engine.afm.stack import Stack
 from engine.errors import InputError
 from engine.running.parallel import over_cores
@@ -56,7 +57,7 @@ def level(stack: Stack, levelling: Levelling = Levelling()) -> Stack:
     else:
         with threadpool_limits(1, "blas"):  # its threads would fight with ours and treble the time
             over_cores(run, len(stack))
-    return replace(stack, heights=levelled, missing=missing)
+    return replace(stack, heights=levelled, missing=missing, recorded=made_from(stack, LEVELLED, levelling))
 
 
 def _level_around_gaps(raw: np.ndarray, missing: np.ndarray, levelling: Levelling) -> tuple[np.ndarray, np.ndarray]:

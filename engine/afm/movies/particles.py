@@ -17,14 +17,15 @@ from engine.afm.movies.picking import Picker, box_side, choose_picker
 from engine.afm.movies.screening import Screening, screen
 from engine.afm.movies.settings import ParticleSettings
 from engine.afm.movies.tracking import follow, usual_reach
+from engine.afm.recorded import DROPPED, LEVELLED, PICKED, made_from
 from engine.afm.stack import Stack
 from engine.errors import InputError, naming
+from engine.history import History
 from engine.running.parallel import over_cores
 from engine.running.progress import Progress, part, silent
 
 # A particle's number, or that and the one frame in which to drop it.
 Drop = int | tuple[int, int]
-_MOST_COMPARED = 100
 _MOST_AVERAGED = 50
 
 
@@ -59,6 +60,10 @@ class Particles:
         return len(self.picks["frame"])
 
     @property
+    def history(self) -> History:
+        return self.crops.history
+
+    @property
     def count(self) -> int:
         """How many different particles there are."""
         return len(np.unique(self.picks["particle"]))
@@ -73,17 +78,6 @@ class Particles:
         rows = np.flatnonzero(self.picks["frame"] == frame)
         apart = np.hypot(self.picks["x_nm"][rows] - x_nm, self.picks["y_nm"][rows] - y_nm)
         return int(self.picks["particle"][rows[apart.argmin()]]) if (apart <= self.ring_nm).any() else None
-
-    def drops_like(self, other: "Particles", drops: Iterable[Drop]) -> list[Drop]:
-        """The `drops` of another picking of the same movie, in this one's numbers."""
-        same: list[Drop] = []
-        for drop in drops:
-            rows = np.flatnonzero(other.is_dropped([drop]))
-            rows = rows[:: len(rows) // _MOST_COMPARED + 1]
-            places = zip(*(other.picks[name][rows] for name in ("frame", "x_nm", "y_nm")), strict=True)
-            numbers = {self.particle_at(*place) for place in places}
-            same += [(each, drop[1]) if isinstance(drop, tuple) else each for each in numbers if each is not None]
-        return list(dict.fromkeys(same))
 
     def is_dropped(self, drops: Iterable[Drop]) -> np.ndarray:
         """Which rows `drops` name."""
@@ -104,7 +98,10 @@ class Particles:
         if not len(rows := np.flatnonzero(~self.is_dropped(drops))):
             raise InputError("every pick has been dropped.")
         crops = replace(self.crops.take(rows), settings={**self.crops.settings, "dropped": drops})
-        return replace(self, picks={name: column[rows] for name, column in self.picks.items()}, crops=crops)
+        kept = replace(self, picks={name: column[rows] for name, column in self.picks.items()})
+        counts: dict[str, Any] = {"crops": len(kept), "particles": kept.count, "dropped": len(self) - len(kept)}
+        recorded = made_from(self.crops, DROPPED, {"drops": drops}, **counts)
+        return replace(kept, crops=replace(crops, recorded=recorded))
 
     def portraits(self, shown: slice) -> tuple[np.ndarray, Stack]:
         """Some particles' numbers, and an image of each: its middle crop or, on a lattice, its mean."""
@@ -138,6 +135,9 @@ def levelled_movie(movie: Movie, settings: ParticleSettings, left_out: Iterable[
     def read_heights(start: int, stop: int) -> np.ndarray:
         return level(kept.read(start, stop), settings.levelling).measured_heights()
 
+    asked = {**record["levelling"], "frames_left_out": record["frames_left_out"]}
+    reasons = left_out if isinstance(left_out, Mapping) else dict.fromkeys(left_out, "")
+    kept = replace(kept, recorded=made_from(movie, LEVELLED, asked, frames=len(usable), reasons=dict(reasons)))
     return replace(kept, read_heights=read_heights, settings=record, table={"movie_frames": usable, **kept.table})
 
 
@@ -155,6 +155,7 @@ def find_particles(
     `frames` stops after that many, for a trial of the settings.
     """
     movie = whole = Movie.of(movie)
+    asked = settings
     with naming(movie.source):
         if beyond := [frame for frame in settings.leave_out if not 0 <= frame < len(whole)]:
             raise InputError(f"there is no frame {beyond[0]} to leave out; the frames are 0 to {len(whole) - 1}.")
@@ -196,7 +197,10 @@ def find_particles(
     crops = replace(crops, times_s=columns.get("time_s"), source=movie.source, settings=record)
     crops = replace(crops, notes=notes, table=table).take(order)
     columns = {name: column[order] for name, column in columns.items()}
-    return Particles(columns, crops, settings, left_out, len(movie), picker.on_lattice)
+    particles = Particles(columns, crops, settings, left_out, len(movie), picker.on_lattice)
+    outcome: dict[str, Any] = {"used": settings, "on_lattice": picker.on_lattice, "side": crops.shape[1]}
+    recorded = made_from(levelled, PICKED, asked, notes=notes, crops=len(crops), particles=particles.count, **outcome)
+    return replace(particles, crops=replace(crops, recorded=recorded))
 
 
 def _pick_and_crop(

@@ -56,4 +56,4 @@ class ParticleSettings:
         names = ("size_nm", "min_height_nm", "min_likeness", "box_nm", "max_step_nm")
         require_positive(**{name: value for name in names if (value := getattr(self, name)) is not None})
         if (self.min_likeness or 0) > 1:
-            raise InputError(f"The likeness is a correlation and cannot be over 1, got {self.min_likeness}.")
+            raise InputError(f"The least correlation cannot be over 1, got {self.min_likeness}.")

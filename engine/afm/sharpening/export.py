@@ -41,8 +41,10 @@ def sharpen_file(
 
 
 def recorded_map(result: Sharpened, resolution: Resolution) -> Stack:
-    """The map, with its resolution among the settings that are saved with it."""
-    return replace(result.lafm, settings={**result.lafm.settings, "resolution_nm": resolution.nm})
+    """The map, with its resolution in the settings and the history that are saved with it."""
+    found = {"peaks": len(result.peaks), "resolution_nm": resolution.nm, "resolution_remark": resolution.remark}
+    lafm = result.lafm.with_history(result.lafm.history.with_outcome(**found))
+    return replace(lafm, settings={**lafm.settings, "resolution_nm": resolution.nm})
 
 
 def write_curve(resolution: Resolution, target: Target) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from engine.afm.left_out import left_out_notes
+from engine.afm.recorded import LAFM, MEAN, made_from
 from engine.afm.registration import Poses, register, registered_mean
 from engine.afm.registration.poses import rotated
 from engine.afm.sharpening import paper
@@ -19,6 +20,7 @@ from engine.errors import InputError
 from engine.running.progress import Progress, part, silent
 
 SMALLEST_SIDE = 8
+REGISTRATION_SETTINGS = ("aligned", "symmetry", "seed")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +79,14 @@ def sharpen(
         notes += ("No peak stands above zero and above the noise, so the map is empty.",)
     record = {**asdict(settings), "frames": int(stack.usable.sum()), "notes": list(notes)}
     mean, lafm = (replace(stack.as_image(image.heights, image.pixel_nm), settings=record) for image in (mean, lafm))
+    registration = {name: record[name] for name in REGISTRATION_SETTINGS}
+    mean = replace(mean, recorded=made_from(stack, MEAN, registration, notes=notes, **stack.frame_counts))
+    lafm = replace(lafm, recorded=made_from(stack, LAFM, settings, notes=notes, **stack.frame_counts))
     return Sharpened(mean, lafm, stack, poses, settings, notes, peaks)
 
 
 def poses_of(stack: Stack, settings: SharpenSettings, progress: Progress = silent) -> Poses:
-    """Each frame's pose. It depends only on `aligned`, `symmetry` and `seed`."""
+    """Each frame's pose. It depends only on the `REGISTRATION_SETTINGS`."""
     if settings.aligned or stack.usable.sum() == 1 == settings.symmetry:
         return Poses.identity(len(stack))
     if min(stack.heights.shape[1:]) < SMALLEST_SIDE:

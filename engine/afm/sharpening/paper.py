@@ -1,14 +1,15 @@
 """The map of frames that need no moving, by the paper's finder. Peaks are summed as they are found, never listed."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from engine.afm import offload
 from engine.afm.bounds import LENGTHS_NM, require_within
+from engine.afm.recorded import LAFM, made_from
 from engine.afm.sharpening.paper_finder import sum_on_cpu
 from engine.afm.sharpening.rendering import render
-from engine.afm.sharpening.settings import EXPAND, SIGMA_NM
+from engine.afm.sharpening.settings import AS_PUBLISHED, EXPAND, SIGMA_NM
 from engine.afm.stack import Stack
 
 
@@ -32,7 +33,8 @@ def lafm(stack: Stack, *, expand: int = EXPAND, sigma_nm: float = SIGMA_NM) -> S
     """
     used = stack.without_left_out()
     image = lafm_from_sums(sum_enlarged(used.heights, expand), len(used), stack.pixel_nm, expand, sigma_nm)
-    return replace(stack.as_image(image.heights, image.pixel_nm), settings=image.settings)
+    recorded = made_from(stack, LAFM, {**asdict(AS_PUBLISHED), **image.settings}, **stack.frame_counts)
+    return replace(stack.as_image(image.heights, image.pixel_nm), settings=image.settings, recorded=recorded)
 
 
 def lafm_from_sums(sums: np.ndarray, frames: int, pixel_nm: float, expand: int, sigma_nm: float) -> Stack:

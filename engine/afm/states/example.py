@@ -32,12 +32,20 @@ class KnownStates(StackAtoms):
         return _put_down(self.specimen.positions(frame, frame + 1), self.poses.take(slice(frame, frame + 1)))[0]
 
     def share_right(self, found: np.ndarray) -> float:
-        """Of the frames that are not in transit, the share that `found` gets right once its states are paired off."""
-        from scipy.optimize import linear_sum_assignment
+        return share_right(found, self.state)
 
-        settled = self.state != IN_TRANSIT
-        both = overlaps(self.state[settled], found[settled])
-        return float(both[linear_sum_assignment(both, maximize=True)].sum() / settled.sum())
+
+def share_right(found: np.ndarray, state: np.ndarray | None = None) -> float:
+    """Of the frames that are not in transit, the share that `found` gets right once its states are paired off.
+
+    The true `state` is by default that of `example_states`, which need not be scanned for it.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    state = _visits(len(found), np.random.default_rng(0))[0] if state is None else state
+    settled = state != IN_TRANSIT
+    both = overlaps(state[settled], found[settled])
+    return float(both[linear_sum_assignment(both, maximize=True)].sum() / settled.sum())
 
 
 def example_states(frames: int = 1000, seed: int = 0) -> KnownStates:

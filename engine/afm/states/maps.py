@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
+from engine.afm.recorded import STATE
 from engine.afm.registration import Poses
 from engine.afm.sharpening.maps import sharpen
 from engine.afm.sharpening.settings import EXPAND, SIGMA_NM, SharpenSettings
@@ -12,6 +14,7 @@ from engine.afm.similarity import masked_ssim
 from engine.afm.stack import Stack
 from engine.afm.states.result import Clustering
 from engine.errors import InputError
+from engine.history import History
 
 MIN_CONFIDENCE = 0.5
 
@@ -33,10 +36,15 @@ def maps_of(
     expand: int = EXPAND,
     sigma_nm: float = SIGMA_NM,
     finder: str = SharpenSettings.finder,
+    history: History | None = None,
 ) -> StateMaps:
-    """The maps of `frames`, which lie in the matching `poses`, as the `lafm` command builds them."""
+    """The maps of `frames`, which lie in the matching `poses`, as the `lafm` command builds them.
+
+    `history` says how the frames were chosen.
+    """
     settings = SharpenSettings(aligned=not poses.any(), finder=finder, expand=expand, sigma_nm=sigma_nm)
-    result = sharpen(stack.take(frames), settings, poses=poses)
+    chosen = stack.take(frames)
+    result = sharpen(chosen.with_history(history) if history else chosen, settings, poses=poses)
     return StateMaps(frames, result.mean, result.lafm)
 
 
@@ -49,6 +57,21 @@ def settled_frames(clustering: Clustering, state: int, min_confidence: float = M
     return np.sort(own[sure >= min(min_confidence, sure.max())])
 
 
+def state_history(clustering: Clustering, state: int, min_confidence: float) -> History:
+    """That of a state's `settled_frames`."""
+    used, asked = (
+        len(settled_frames(clustering, state, min_confidence)),
+        {"state": state, "min_confidence": min_confidence},
+    )
+    return clustering.history.then(STATE, asked, frames=used, of=clustering.sizes[state])
+
+
+def maps_of_state(stack: Stack, clustering: Clustering, state: int, min_confidence: float, **look: Any) -> StateMaps:
+    """One of `state_maps`."""
+    own, history = settled_frames(clustering, state, min_confidence), state_history(clustering, state, min_confidence)
+    return maps_of(stack, own, clustering.poses.take(own), history=history, **look)
+
+
 def state_maps(
     stack: Stack,
     clustering: Clustering,
@@ -59,10 +82,9 @@ def state_maps(
     finder: str = SharpenSettings.finder,
 ) -> list[StateMaps]:
     """Each state's maps, leaving out frames under `min_confidence`: those in transit and those unlike any state."""
-    chosen = (settled_frames(clustering, state, min_confidence) for state in range(clustering.count))
     return [
-        maps_of(stack, own, clustering.poses.take(own), expand=expand, sigma_nm=sigma_nm, finder=finder)
-        for own in chosen
+        maps_of_state(stack, clustering, state, min_confidence, expand=expand, sigma_nm=sigma_nm, finder=finder)
+        for state in range(clustering.count)
     ]
 
 

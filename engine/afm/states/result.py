@@ -1,14 +1,17 @@
 """What a clustering gives: a state, a pose and a confidence for every frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from engine.afm.recorded import MERGED
 from engine.afm.registration import Poses
 from engine.afm.states.confidence import confidence
 from engine.afm.states.settings import ClusterSettings
 from engine.errors import InputError
+from engine.history import History
 
 NO_STATE = -1
 
@@ -43,6 +46,7 @@ class Clustering:
     settings: ClusterSettings
     losses: tuple[float, ...] = ()
     notes: tuple[str, ...] = ()
+    history: History = field(kw_only=True)
 
     @property
     def count(self) -> int:
@@ -57,6 +61,10 @@ class Clustering:
     def shares(self) -> np.ndarray:
         """Each state's share of the frames that are not left out."""
         return self.sizes / self.sizes.sum()
+
+    def after(self, step: str, settings: object, **outcome: Any) -> "Clustering":
+        """With the step that led to these states added to the history."""
+        return replace(self, history=self.history.then(step, settings, sizes=self.sizes, **outcome))
 
     def relabelled(self, labels: np.ndarray) -> "Clustering":
         """With these labels for the frames in `order`, renumbered by population and with confidences to match."""
@@ -73,7 +81,8 @@ class Clustering:
         labels = self.state[self.order]
         joined = self.relabelled(np.where(np.isin(labels, states), min(states, default=0), labels))
         notes = (*self.notes, f"States {' and '.join(map(str, sorted(states)))} of {self.count} were merged.")
-        return replace(joined, confidence=np.maximum(joined.confidence, self.confidence), notes=notes)
+        joined = replace(joined, confidence=np.maximum(joined.confidence, self.confidence), notes=notes)
+        return joined.after(MERGED, {"states": sorted(states)})
 
 
 @dataclass(frozen=True, eq=False)

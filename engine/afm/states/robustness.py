@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from engine.afm.recorded import NOISE_TESTED
 from engine.afm.stack import Stack
 from engine.afm.states.mixture import overlaps
 from engine.afm.states.result import Clustering
 from engine.afm.states.sorting import cluster_frames
+from engine.history import History
 from engine.running.progress import Progress, part, silent
 
 NOISE_SHARES = (0.01, 0.03, 0.05, 0.10)
@@ -30,6 +32,11 @@ def noise_test(
         for state, index in enumerate(jaccard_indices(clustering.state[chosen], again.state)):
             rows.append((100 * share, noise_nm, again.count, state, index))
     return pd.DataFrame(rows, columns=["noise_percent", "noise_nm", "states_found", "state", "jaccard"])
+
+
+def with_noise_test(history: History, test: pd.DataFrame) -> History:
+    """The history of some states, once `noise_test` has given this table for them."""
+    return history.then(NOISE_TESTED, {"noise_percent": test["noise_percent"].unique()}, least=test["jaccard"].min())
 
 
 def jaccard_indices(before: np.ndarray, after: np.ndarray) -> np.ndarray:

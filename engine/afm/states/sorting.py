@@ -6,6 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from engine.afm.left_out import left_out_notes
+from engine.afm.recorded import RECOUNTED, SORTED
 from engine.afm.registration import Poses
 from engine.afm.stack import Stack
 from engine.afm.states import auto
@@ -38,8 +39,10 @@ def cluster_frames(stack: Stack, settings: ClusterSettings | None = None, *, pro
         features[frames.order] = found.features
         notes = (*found.notes, *left_out_notes(stack), *_flat_notes(frames.flat))
         state, sure = np.where(stack.usable, 0, NO_STATE), np.zeros(len(stack))
-        unlabelled = Clustering(state, poses, sure, features, frames.order, settings, found.losses, notes)
-        return unlabelled.relabelled(found.labels)
+        unlabelled = Clustering(
+            state, poses, sure, features, frames.order, settings, found.losses, notes, history=stack.history
+        )
+        return unlabelled.relabelled(found.labels).after(SORTED, settings, notes=notes, **stack.frame_counts)
 
 
 def with_count(clustering: Clustering, count: int) -> Clustering:
@@ -56,7 +59,7 @@ def with_count(clustering: Clustering, count: int) -> Clustering:
             from engine.afm.states.paper.spectral import spectral_labels
 
             labels = spectral_labels(features, count, settings.seed)
-        return replace(clustering, settings=settings).relabelled(labels)
+        return replace(clustering, settings=settings).relabelled(labels).after(RECOUNTED, {"states": count})
 
 
 def _check_count(count: int | None, frames: int) -> None:

@@ -10,6 +10,7 @@ from engine.afm.formats.series import series_files
 from engine.afm.formats.writer import WRITTEN_SUFFIXES, check_output_name
 from engine.afm.sharpening.export import sharpen_file
 from engine.afm.sharpening.settings import FINDERS, SharpenSettings
+from engine.afm.wording import counted
 from engine.cli.options import add_scheduler, positive_integer, positive_number, report_batch, terminal_progress
 from engine.cli.stack_options import add_stack_options, assumptions, stack_options
 from engine.errors import InputError
@@ -85,5 +86,5 @@ def _checked_files(args: argparse.Namespace) -> list[Path]:
 
 
 def _summarise(summary: dict[str, Any]) -> str:
-    counts = f"{summary['peaks']:,} peaks in {summary['frames']:,} frames{assumptions(summary['assumed'])}"
-    return "\n  ".join([f"{counts}; {summary['resolution']}", *summary["notes"]])
+    counts = f"{counted(summary['peaks'], 'peak')} in {counted(summary['frames'], 'frame')}"
+    return "\n  ".join([f"{counts}{assumptions(summary['assumed'])}; {summary['resolution']}", *summary["notes"]])

@@ -15,6 +15,7 @@ from engine.afm.movies.export import LEVELLED_SUFFIX, PICKS_SUFFIX, save_particl
 from engine.afm.movies.levelling import ORDERS
 from engine.afm.movies.particles import Drop
 from engine.afm.movies.settings import METHODS
+from engine.afm.wording import counted
 from engine.cli.numbers import Bounded, whole_number
 from engine.cli.options import add_scheduler, positive_number, print_notes, report_batch, terminal_progress
 from engine.cli.stack_options import add_stack_options, assumptions, stack_options
@@ -129,8 +130,8 @@ def _unrecorded_side_files(stack: Path) -> OutputReceipt | None:
 
 
 def _summarise(summary: dict[str, Any]) -> str:
-    crops = f"{summary['crops']:,} crops of {summary['side']} x {summary['side']} pixels"
-    line = f"{crops} from {summary['particles']:,} particles, picked {summary['picking']}"
+    crops = f"{counted(summary['crops'], 'crop')} of {summary['side']} x {summary['side']} pixels"
+    line = f"{crops} from {counted(summary['particles'], 'particle')}, picked {summary['picking']}"
     return "\n  ".join(filter(None, [line + assumptions(summary["assumed"]), summary["left_out"], *summary["notes"]]))
 
 

@@ -1,0 +1,229 @@
+"""The methods paragraph of any AFM result, written from its history."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from engine.afm import recorded as steps
+from engine.afm.formats.gaps import frame_ranges
+from engine.afm.structures.methods import SENTENCES as STRUCTURE_SENTENCES
+from engine.afm.wording import counted, listed
+from engine.history import READ, History
+
+_SURFACES = {1: "a plane", 2: "a plane and a quadratic bow", 3: "a plane and a cubic bow"}
+_READ_AS = {
+    "height_unit": "heights were taken to be in {}",
+    "frame_axis": "frames were counted along the {} axis",
+    "first_row": "the first row was taken as the {}",
+}
+_SORTING = {
+    "auto": "principal components and a Gaussian mixture",
+    "dsc": "deep spectral clustering (DSC)",
+    "hdsc": "hierarchical deep spectral clustering (HDSC; masked SSIM thresholds {distinct_ssim:g} for distinct maps "
+    "and {stable_ssim:g} for a stable state)",
+    "rec": "registration and clustering (REC)",
+    "irec": "iterative registration and clustering (IREC; masked SSIM threshold {same_ssim:g})",
+    "hirec": "hierarchical iterative registration and clustering (masked SSIM threshold {same_ssim:g})",
+}
+
+
+def methods(history: History) -> str:
+    """Each step with its settings and counts, in plain sentences. A step that has no sentence is named."""
+    sentences = [_SENTENCES.get(step.step, _unknown)(step) for step in history.steps]
+    versions = listed(dict.fromkeys(step.version for step in history.steps))
+    return " ".join([*sentences, f"All steps were taken with Nanoloupe {versions}."])
+
+
+def _unknown(step: History) -> str:
+    settings = ", ".join(f"{name} = {value}" for name, value in step.settings.items())
+    return f"The step “{step.step}” was applied{f' ({settings})' if settings else ''}."
+
+
+def _read(step: History) -> str:
+    if "shape" not in step.outcome:
+        return f"The images were taken from {step.origins[0].name}."
+    found, (frames, rows, columns) = step.outcome, step.outcome["shape"]
+    source = step.origin.name if step.origin else "the saved stack"
+    channel = f", channel {found['channel']}" if found["channel"] else ""
+    entered = " (as entered)" if "pixel_nm" in step.settings else ""
+    unstated = {**found["assumed"], **step.settings}
+    choices = listed(text.format(unstated[name]) for name, text in _READ_AS.items() if name in unstated)
+    return (
+        f"{counted(frames, 'frame')} of {columns} × {rows} pixels of {found['pixel_nm']:.4g} nm{entered} "
+        f"{_was(frames)} read from {source}{channel}{choices and '; '}{choices}."
+    )
+
+
+def _levelled(step: History) -> str:
+    asked, reasons = step.settings, step.outcome.get("reasons", {})
+    sentences = []
+    if reasons:
+        frames = {why: [int(frame) for frame in reasons if reasons[frame] == why] for why in Counter(reasons.values())}
+        which = "; ".join(f"{frame_ranges(own)}{why and ': '}{why}" for why, own in frames.items())
+        total = counted(len(reasons) + step.outcome["frames"], "frame")
+        sentences.append(f"Of {total}, {len(reasons):,} {_was(len(reasons))} left out (counted from 0, {which}).")
+    if not asked["order"]:
+        return " ".join([*sentences, "The frames were not levelled."])
+    lines = ", and each scan line's offset" if asked["lines"] else ""
+    surface = _SURFACES[asked["order"]]
+    return " ".join([*sentences, f"Each frame was levelled by subtracting {surface}{lines}, fitted to its flat parts."])
+
+
+def _picked(step: History) -> str:
+    found, used = step.outcome, step.outcome["used"]
+    size = f"{'on a lattice of spacing' if found['on_lattice'] else 'about'} {used['size_nm']:.3g} nm"
+    if used["method"] == "size":
+        how = "by size" + (f", at least {least:.3g} nm high" if (least := used["min_height_nm"]) else "")
+    else:
+        chosen = f"chosen by hand in frame {used['example'][2]}" if used["example"] else "chosen automatically"
+        how = f"by a correlation of at least {used['min_likeness']:.2g} with an example {chosen}"
+    return (
+        f"Particles {size}{'' if found['on_lattice'] else ' wide'} were picked {how}, and followed over steps of up "
+        f"to {used['max_step_nm']:.3g} nm. This gave {_crops(found)}, each {found['side']} × {found['side']} pixels."
+    )
+
+
+def _dropped(step: History) -> str:
+    dropped = step.outcome["dropped"]
+    return f"{counted(dropped, 'crop')} {_was(dropped)} then dropped by hand, leaving {_crops(step.outcome)}."
+
+
+def _crops(found: Mapping[str, Any]) -> str:
+    return f"{counted(found['crops'], 'crop')} of {counted(found['particles'], 'particle')}"
+
+
+def _frames_used(step: History) -> str:
+    reasons = step.outcome["left_out"]
+    why = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.items())
+    return counted(step.outcome["frames"], "frame") + (f" ({sum(reasons.values()):,} left out; {why})" if why else "")
+
+
+def _registration(step: History) -> str:
+    asked = step.settings
+    if step.inputs[0].step == steps.STATE:
+        return ""  # they lie as the sorting found them
+    symmetry = f" {asked['symmetry']}-fold symmetry was imposed." if asked.get("symmetry", 1) > 1 else ""
+    if asked.get("aligned", True) or step.outcome["frames"] == 1:
+        return f" The frames were not registered.{symmetry}"
+    return (
+        f" The frames were first registered to their own mean by rotation and shift (seed {asked['seed']}).{symmetry}"
+    )
+
+
+def _mean(step: History) -> str:
+    return f"A mean image was taken of {_frames_used(step)}.{_registration(step)}"
+
+
+def _lafm(step: History) -> str:
+    found = step.outcome
+    peaks = f"{counted(found['peaks'], 'peak')} in " if "peaks" in found else ""
+    built = f"A localisation AFM (LAFM) map was built from {peaks}{_frames_used(step)}."
+    return f"{built}{_registration(step)} {_peaks(step.settings)}{_resolution(found)}"
+
+
+def _peaks(asked: Mapping[str, Any]) -> str:
+    if asked["finder"] == "paper":
+        found = "all local maxima of each frame after bicubic enlargement"
+    else:
+        found = f"local maxima more than {asked['threshold']:g} times the noise above their frame's median"
+    return (
+        f"Peaks were {found}. Weighted by height, they were drawn as Gaussians of σ = {asked['sigma_nm']:g} nm on "
+        f"pixels enlarged {asked['expand']}-fold, and multiplied by the mean image."
+    )
+
+
+def _resolution(found: Mapping[str, Any]) -> str:
+    if "resolution_nm" not in found:
+        return ""
+    nm, remark = found["resolution_nm"], found["resolution_remark"]
+    if nm is None:
+        return f" No resolution is given, since {remark}."
+    return (
+        f" The resolution was {'at most ' * bool(remark)}{nm:.2f} nm, by Fourier ring correlation at 1/7 between two "
+        f"halves of the frames that were mapped separately{f' ({remark})' if remark else ''}."
+    )
+
+
+def _sorted(step: History) -> str:
+    asked = step.settings
+    how = _SORTING.get(asked["method"], asked["method"]).format(**asked)
+    if asked["method"] != "auto":
+        how += f" of Lisowski, King and Kosztin (2025), with the {asked['network']} autoencoder"
+    search = "over all angles" if asked["registration"] == "global" else "locally, with pystackreg"
+    registered = "without registration" if asked["aligned"] else f"after registration {search}"
+    number = "The number of states was " + ("given" if asked["states"] else "found from the data")
+    return (
+        f"{_frames_used(step)} were sorted into states {registered}, by {how} (seed {asked['seed']}). "
+        f"{number}: {_states(step)}."
+    )
+
+
+def _states(step: History) -> str:
+    sizes = step.outcome["sizes"]
+    return f"{counted(len(sizes), 'state')} of {listed(f'{size:,}' for size in sizes)} frames"
+
+
+def _one_state(step: History) -> str:
+    asked, found = step.settings, step.outcome
+    return (
+        f"Of the {counted(found['of'], 'frame')} in state {asked['state']}, {found['frames']:,} "
+        f"{_was(found['frames'])} used, at a least confidence of {asked['min_confidence']:g}."
+    )
+
+
+def _state_maps(step: History) -> str:
+    frames = listed(f"{count:,}" for count in step.outcome["frames"])
+    return (
+        "A mean image and a localisation AFM (LAFM) map were built of each state, at a least confidence of "
+        f"{step.settings['min_confidence']:g} ({frames} frames). {_peaks(step.settings)}"
+    )
+
+
+def _noise_tested(step: History) -> str:
+    shares = listed(f"{percent:g}%" for percent in step.settings["noise_percent"])
+    return (
+        f"The frames were sorted afresh with Gaussian noise of {shares} of the tallest height added; the lowest "
+        f"Jaccard index of any state was {step.outcome['least']:.2f}."
+    )
+
+
+def _fitted(step: History) -> str:
+    asked, found = step.settings, step.outcome
+    least, most = asked["tip_range_nm"]
+    tip = f"searched from {least:g} to {most:g} nm" if least < most else f"fixed at {least:g} nm"
+    poses = f"tilts of up to {asked['most_tilt_deg']:g}° on both sides" if found["in_membrane"] else "all orientations"
+    return (
+        f"The structure was fitted to the image as a rigid body by least squares, over {poses}, with a tip of "
+        f"half-angle {asked['half_angle_deg']:g}° whose radius was {tip}. The best fit had a tip radius of "
+        f"{found['tip_radius_nm']:.2f} nm, a correlation of {found['score']:.3f} and a root-mean-square difference of "
+        f"{found['rms_nm']:.2f} nm."
+    )
+
+
+def _was(count: int) -> str:
+    return "was" if count == 1 else "were"
+
+
+_SENTENCES: dict[str, Callable[[History], str]] = {
+    **STRUCTURE_SENTENCES,
+    READ: _read,
+    steps.EXAMPLE: lambda step: f"The images are a simulated example: {step.settings['description']}.",
+    steps.JOINED: lambda step: f"These {len(step.inputs)} stacks were joined into one.",
+    steps.EDITED: lambda step: "The stack was then saved by another program, which may have changed it.",
+    steps.TAKEN: lambda step: f"Of {counted(step.outcome['of'], 'frame')}, {step.outcome['frames']:,} went on.",
+    steps.LEVELLED: _levelled,
+    steps.PICKED: _picked,
+    steps.DROPPED: _dropped,
+    steps.MEAN: _mean,
+    steps.LAFM: _lafm,
+    steps.SORTED: _sorted,
+    steps.RECOUNTED: lambda step: f"The same embedding was then divided into a given number: {_states(step)}.",
+    steps.MERGED: lambda step: (
+        f"States {listed(step.settings['states'])} were merged by hand, leaving {_states(step)}."
+    ),
+    steps.STATE: _one_state,
+    steps.STATE_MAPS: _state_maps,
+    steps.NOISE_TESTED: _noise_tested,
+    steps.MOLECULE: lambda step: f"Frame {step.settings['frame']} of the structure, counted from 0, was taken.",
+    steps.FITTED: _fitted,
+}

@@ -1,0 +1,104 @@
+"""Fits of structures to the mean image, or to a state, of a dataset's stack."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Annotated
+
+from msgspec import Meta
+
+from engine.afm.fitting import Fit, FitSettings, Molecule, fit_structure
+from engine.afm.stack import Stack
+from engine.afm.states.maps import maps_of_state
+from engine.errors import InputError
+from engine.running.progress import Progress, silent
+from engine.storing.cache import cached
+from engine.storing.records import from_plain
+from engine.workspace.afm.archive import read_archive, write_archive
+from engine.workspace.afm.held import stack_needs, stack_of
+from engine.workspace.afm.maps import MAP_SETTINGS, sharpened
+from engine.workspace.afm.states import STATE_SETTINGS, current_states, states_needs
+from engine.workspace.datasets import Dataset, Need, Result, Slot
+from engine.workspace.decisions import Decision
+from engine.workspace.folder import Workspace
+from engine.workspace.library import Library
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    """`state` is None for the mean of all frames. `structure` is its dataset's id, and `frame` one of its frames."""
+
+    state: int | None
+    structure: str
+    frame: int
+    search: FitSettings
+
+
+def image_name(state: int | None) -> str:
+    return "mean" if state is None else f"state {state}"
+
+
+def image_needs(dataset: Dataset, state: int | None) -> tuple[Need, ...]:
+    if state is None:
+        return stack_needs(dataset, MAP_SETTINGS)
+    return states_needs(dataset, dataset.decision(STATE_SETTINGS))
+
+
+def image_of(dataset: Dataset, stack: Stack, state: int | None, progress: Progress = silent) -> Stack:
+    """The mean image that the LAFM page shows, or that of one of the explorer's states."""
+    if state is None:
+        settings = dataset.decision(MAP_SETTINGS)
+        return stack if len(stack) == 1 == settings.symmetry else sharpened(dataset, stack, settings, progress).mean
+    chosen = dataset.decision(STATE_SETTINGS)
+    if not 0 <= state < (clustering := current_states(dataset, chosen)).count:
+        raise InputError(f"{dataset.name}: it has no state {state} now.")
+    return maps_of_state(stack, clustering, state, chosen.min_confidence).mean
+
+
+def fit_slot(state: int | None, structure: Dataset) -> Slot[Fit]:
+    return FIT.for_((state, structure.id), f"fit of {structure.name} to {image_name(state)}")
+
+
+def fit_image(
+    dataset: Dataset,
+    image: Stack,
+    needs: Sequence[Need],
+    structure: Dataset,
+    request: FitRequest,
+    progress: Progress = silent,
+) -> Fit:
+    """Fit the structure to `image_of` the dataset, and save the result. `needs` are the image's."""
+    from engine.workspace.afm.structures import PREPARATION, specimen_of
+
+    def make() -> Fit:
+        molecule = Molecule.of(specimen_of(structure, still=True), request.frame)
+        key = "fit", image.with_history(image.history), molecule, request.search
+        return cached(lambda: fit_structure(image, molecule, request.search, progress=progress), *key)
+
+    return dataset.produce(fit_slot(request.state, structure), request, (*needs, *structure.needs(PREPARATION)), make)
+
+
+def _redo(dataset: Dataset, result: Result, progress: Progress) -> None:
+    from engine.workspace.afm.structures import STRUCTURES
+
+    request = from_plain(result.settings, FitRequest)
+    if (structure := Library(Workspace(dataset.root), STRUCTURES).find(request.structure)) is None:
+        raise InputError(f"{dataset.name}: the {result.title} cannot be made again, as that structure was deleted.")
+    needs = image_needs(dataset, request.state)
+    fit_image(dataset, image_of(dataset, stack_of(dataset), request.state), needs, structure, request, progress)
+
+
+@dataclass(frozen=True)
+class Comparison(FitSettings):
+    """What is compared with a dataset's stack now, as in a `FitRequest`."""
+
+    state: Annotated[int, Meta(ge=0)] | None = None
+    structure_frame: Annotated[int, Meta(ge=0)] = 0
+
+    @property
+    def search(self) -> FitSettings:
+        return FitSettings(**{each.name: getattr(self, each.name) for each in fields(FitSettings)})
+
+
+COMPARISON = Decision("comparison", Comparison)
+FIT: Slot[Fit] = Slot("fit", "fit", ".npz", write_archive, partial(read_archive, Fit), _redo, "compare")

@@ -1,0 +1,8 @@
+"""What is kept with any dataset that holds a stack of particles: a stack, a movie or a structure."""
+
+from engine.workspace.afm.fits import COMPARISON, FIT
+from engine.workspace.afm.maps import MAP, MAP_SETTINGS
+from engine.workspace.afm.states import MERGES, NOISE_TEST, STATE_SETTINGS, STATES
+
+STACK_SLOTS = (MAP, STATES, NOISE_TEST, FIT)
+STACK_DECISIONS = (MAP_SETTINGS, STATE_SETTINGS, MERGES, COMPARISON)
