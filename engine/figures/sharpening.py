@@ -9,6 +9,7 @@ from engine.afm.sharpening.maps import Sharpened
 from engine.afm.sharpening.profiles import Profile
 from engine.afm.sharpening.resolution import CUT_OFF, Resolution
 from engine.afm.stack import Stack
+from engine.afm.wording import counted, frame_name
 from engine.figures.heights import height_figure
 from engine.figures.style import BLUE, GREY, ORANGE, SKY, colour, new_figure
 
@@ -67,7 +68,7 @@ def resolution_figure(resolution: Resolution) -> go.Figure:
 def peaks_figure(result: Sharpened, frame: int) -> go.Figure:
     """One frame as it was measured, with its peaks ringed."""
     xy_nm = result.peaks.xy_nm[slice(*np.searchsorted(result.peaks.frame, [frame, frame + 1]))]
-    title = f"Frame {frame}: {len(xy_nm):,} {'peak' if len(xy_nm) == 1 else 'peaks'}"
+    title = f"{frame_name(result.stack, frame)}: {counted(len(xy_nm), 'peak')}"
     figure = height_figure(result.stack.heights[frame], result.stack.pixel_nm, title=title, height=380)
     marker = {"symbol": "circle", "size": 8, "color": BLUE, "line": {"color": "white", "width": 1}}
     return figure.add_scatter(x=xy_nm[:, 0], y=xy_nm[:, 1], mode="markers", marker=marker, hoverinfo="skip")

@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 
 from engine.afm.stack import Stack
 from engine.afm.states.kinetics import Kinetics, occupancy
+from engine.afm.wording import frame_name
 from engine.figures.heights import HEIGHT_COLOURS, height_figure
 from engine.figures.style import BLUE, GREY, SKY, colour, frame_as_image, literal, new_figure
 
@@ -199,7 +200,7 @@ def noise_figure(test: "pd.DataFrame") -> go.Figure:
 
 def frame_figure(stack: Stack, frame: int, residues: "pd.DataFrame | None" = None) -> go.Figure:
     """One frame as it was scanned, with the rows of `prominent_residues` marked by their rank."""
-    figure = height_figure(stack.heights[frame], stack.pixel_nm, title=f"Frame {frame}", height=420)
+    figure = height_figure(stack.heights[frame], stack.pixel_nm, title=frame_name(stack, frame), height=420)
     if residues is not None:
         figure.add_scatter(
             x=residues["x_nm"].to_numpy(),

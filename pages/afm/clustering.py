@@ -2,50 +2,62 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
+import pandas as pd
 import streamlit as st
 
 from engine.afm.simulation import StackAtoms
 from engine.afm.stack import Stack
 from engine.afm.states import example
-from engine.afm.states.export import result_files, write_zip
+from engine.afm.states.export import maps_history, result_files, write_zip
 from engine.afm.states.tables import frames_table
+from engine.afm.wording import counted, frame_noun
 from engine.figures.states import gallery
 from engine.storing.files import as_bytes
 from engine.storing.tables import write_csv
+from engine.workspace.afm.held import stack_slot
+from engine.workspace.afm.images import THREE_STATES
+from engine.workspace.afm.stacks import STACKS
+from engine.workspace.afm.states import STATE_SETTINGS, saved_noise_test, states_slot
+from engine.workspace.afm.structures import SCAN, scan_atoms
+from engine.workspace.decisions import Decision
 from pages.afm.clustering_parts import views
-from pages.afm.clustering_parts.choices import show_sidebar
-from pages.afm.clustering_parts.outcome import Outcome, find_outcome
-from pages.afm.stack_picker import pick_stack
-from pages.navigation import link_to
+from pages.afm.clustering_parts.shown import ExplorerView, ShownStates, find_states
+from pages.afm.clustering_parts.sidebar import show_sidebar
+from pages.afm.remembering import remembered
+from pages.afm.stack_picker import ChosenStack, link_to_compare, pick_stack
 from pages.widgets.files import download
-from pages.widgets.jobs import find_job
-from pages.widgets.messages import heading, plain
-from pages.widgets.session import carried, carry
+from pages.widgets.messages import heading, plain, showing_errors
+from pages.widgets.settings import Kept, bound
+from pages.widgets.subject import subject_row
 
 _PREVIEWED_FRAMES = 8
 
 
 def show() -> None:
     heading("Clustering explorer", "Find the conformations in a stack of particles, and how many there are.")
-    stack = pick_stack(lambda: _example().stack, example_name=example.NAME)
+    row = subject_row()
+    with st.container():
+        if (chosen := pick_stack(row, THREE_STATES)) is None:
+            return
+        kept = Kept(STATE_SETTINGS, chosen.dataset)
+        view = Kept(Decision("explorer view", ExplorerView), chosen.dataset)
     with st.sidebar:
-        choices = show_sidebar()
-    if stack is None:
-        return
-    status = st.container()
-    preview = st.empty()
-    if st.session_state.get("clustering/shown") != (shown := (id(stack), choices.settings.method)):
+        show_sidebar(kept)
+    status, preview, settings, shown = st.container(), st.empty(), kept.value, None
+    if chosen.dataset.result(states_slot(settings.sorting)) is None:
         with preview.container():
-            _show_some_frames(stack)
-    with status:
-        outcome = find_outcome(stack, choices)
-    if outcome is None:
+            _show_some_frames(chosen.stack)
+    with status, showing_errors():
+        shown = find_states(chosen, settings)
+    if shown is None:
+        chosen.describe(chosen.stack.history)
         return
     preview.empty()
-    st.session_state["clustering/shown"] = shown
-    atoms = _example() if stack.source == example.NAME else carried("stack_atoms")
-    _show_outcome(outcome, atoms if atoms is not None and atoms.describes(stack) else None)
+    chosen.describe(maps_history(shown.clustering, shown.maps, settings.min_confidence))
+    _show_summary(chosen, shown)
+    _show_tabs(chosen, shown, view)
 
 
 @st.cache_resource(show_spinner="Simulating the example", show_time=True)
@@ -53,62 +65,72 @@ def _example() -> example.KnownStates:
     return example.example_states()
 
 
+def _is_the_example(chosen: ChosenStack) -> bool:
+    return chosen.dataset.place == f"{STACKS.folder}/{THREE_STATES}"
+
+
+def _atoms(chosen: ChosenStack) -> StackAtoms | None:
+    if stack_slot(chosen.dataset) is SCAN:
+        return remembered("atoms", chosen.key, lambda: scan_atoms(chosen.dataset), "Reading the molecule")
+    return _example() if _is_the_example(chosen) else None
+
+
 def _show_some_frames(stack: Stack) -> None:
     """Something to look at until the states are there."""
     frames = range(0, len(stack), -(-len(stack) // _PREVIEWED_FRAMES))
-    images = [stack.take(slice(frame, frame + 1)) for frame in frames]
-    views.show_gallery(gallery([images], [f"Frame {frame}" for frame in frames], height=200), key="some_frames")
+    images, noun = [stack.take(slice(frame, frame + 1)) for frame in frames], frame_noun(stack).capitalize()
+    views.show_gallery(gallery([images], [f"{noun} {frame}" for frame in frames], height=200), key="some_frames")
 
 
-def _show_outcome(outcome: Outcome, atoms: StackAtoms | None) -> None:
-    clustering = outcome.clustering
-    means = {f"State {state}": maps.mean for state, maps in enumerate(outcome.maps)}
-    # The comparison page opens with another molecule than this page's example.
-    carry("mean_images", None if isinstance(atoms, example.KnownStates) else means)
+def _show_summary(chosen: ChosenStack, shown: ShownStates) -> None:
+    clustering = shown.clustering
     with st.container(horizontal=True, vertical_alignment="center"):
-        states = "1 state" if clustering.count == 1 else f"{clustering.count} states"
-        st.markdown(f"**{states}** in {clustering.sizes.sum():,} frames", width="stretch")
-        _offer_downloads(outcome)
-        link_to("compare", "Compare with a structure")
-    if isinstance(atoms, example.KnownStates):
-        st.caption(
-            f"The example is an enzyme that is {', '.join(example.STATE_NAMES[:-1])} or {example.STATE_NAMES[-1]}, "
-            f"at a new angle in every frame. Sorted correctly: {atoms.share_right(clustering.state):.1%}."
-        )
+        frames = counted(clustering.sizes.sum(), frame_noun(shown.stack))
+        st.markdown(f"**{counted(clustering.count, 'state')}** in {frames}", width="stretch")
+        _offer_downloads(chosen, shown)
+        link_to_compare(chosen, "Compare with a structure", state=0)
+    if _is_the_example(chosen):
+        st.caption(f"The true states are known here. Sorted correctly: {example.share_right(clustering.state):.1%}.")
     if clustering.notes:
         st.caption(plain(" ".join(clustering.notes)))
-    tabs: dict[str, Callable[[Outcome], None]] = {
-        "States": views.show_states,
-        "Embedding": views.show_frames,
-        "Over time": views.show_time,
-        "Representative frames": partial(views.show_representative, atoms=atoms),
-        "Noise test": views.show_noise_test,
-        **({"Training": views.show_training} if clustering.losses else {}),
+
+
+def _show_tabs(chosen: ChosenStack, shown: ShownStates, view: Kept[ExplorerView]) -> None:
+    tabs: dict[str, tuple[str, Callable[[ShownStates], None]]] = {
+        "States": ("states", views.show_states),
+        "Embedding": ("embedding", partial(views.show_frames, view=view)),
+        "Over time": ("time", views.show_time),
+        "Representative frames": ("representatives", lambda _: views.show_representative(shown, _atoms(chosen), view)),
+        "Noise test": ("noise", views.show_noise_test),
+        **({"Training": ("training", views.show_training)} if shown.clustering.losses else {}),
     }
-    for tab, view in zip(st.tabs(list(tabs), key="clustering_tab", on_change="rerun"), tabs.values(), strict=True):
-        if tab.open:
-            with tab:
-                view(outcome)
+
+    def draw(_label: str, *, default: str, key: str, **options: Any) -> None:
+        st.session_state.setdefault(key, default)
+        for tab, (_, show_tab) in zip(st.tabs(list(tabs), key=key, **options), tabs.values(), strict=True):
+            if tab.open:
+                with tab:
+                    show_tab(shown)
+
+    title = next((title for title, (name, _) in tabs.items() if name == view.value.tab), "States")
+    bound(draw, "clustering_tab", title, lambda title: view.change(tab=tabs[title][0]), "")
 
 
-def _offer_downloads(outcome: Outcome) -> None:
-    stack, clustering, noise = outcome.stack, outcome.clustering, find_job(views.noise_job_key(outcome))
+def _offer_downloads(chosen: ChosenStack, shown: ShownStates) -> None:
+    stack, clustering = shown.stack, shown.clustering
 
     def archive() -> bytes:
-        files = result_files(
-            stack,
-            clustering,
-            outcome.maps,
-            min_confidence=outcome.choices.min_confidence,
-            stacks=True,
-            noise=noise.result if noise else None,
-        )
+        test, least = saved_noise_test(shown.dataset.refreshed(), clustering), shown.settings.min_confidence
+        noise = None if test is None else pd.DataFrame(test.columns)
+        files = result_files(stack, clustering, shown.maps, min_confidence=least, stacks=True, noise=noise)
         return as_bytes(write_zip, files)
 
     download(
         "Frames (CSV)",
         lambda: as_bytes(write_csv, frames_table(stack, clustering)),
-        "frames.csv",
+        chosen.file_name(".frames.csv"),
+        history=clustering.history,
         help="Each frame's state, angle, shift and confidence.",
     )
-    download("Everything (ZIP)", archive, "states.zip", help="The tables, and each state's maps and registered frames.")
+    hint = "The tables, each state's maps and registered frames, and a methods paragraph."
+    download("Everything (ZIP)", archive, chosen.file_name(".states.zip"), help=hint)

@@ -1,34 +1,36 @@
 """The LAFM page: from a stack of particles to a sharp map, with a line profile and the map's resolution."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import PurePath
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
 
 import streamlit as st
+from msgspec import Meta
 from streamlit.delta_generator import DeltaGenerator
 
 from engine.afm.bounds import HIGHEST_SYMMETRY
 from engine.afm.formats import write_stack
-from engine.afm.sharpening.example import DESCRIPTION, SOURCE, example_particles
-from engine.afm.sharpening.export import recorded_map, write_curve, write_profiles
-from engine.afm.sharpening.maps import Sharpened, sharpen
+from engine.afm.sharpening.export import write_curve, write_profiles
+from engine.afm.sharpening.maps import Sharpened
 from engine.afm.sharpening.profiles import Profile, map_profiles, towards_top
-from engine.afm.sharpening.resolution import Resolution, measure_resolution
-from engine.afm.sharpening.settings import AS_PUBLISHED, FINDERS, SharpenSettings
-from engine.afm.stack import Stack
-from engine.errors import naming
+from engine.afm.sharpening.resolution import Resolution
+from engine.afm.sharpening.settings import FINDERS, SharpenSettings
+from engine.afm.wording import frame_noun
 from engine.figures.sharpening import crossed_image, peaks_figure, profile_figure, resolution_figure
-from engine.storing.cache import cached
 from engine.storing.files import as_bytes
-from pages.afm.registered import pick_particles, registered, stack_key
+from engine.workspace.afm.images import KINASE
+from engine.workspace.afm.maps import MAP_SETTINGS, SavedMap, keep_map, sharpened
+from engine.workspace.decisions import Decision
+from pages.afm.remembering import remembered
+from pages.afm.stack_picker import ROLE, ChosenStack, link_to_compare, pick_stack
 from pages.navigation import link_to
 from pages.widgets.charts import chart, page_progress
 from pages.widgets.files import download
-from pages.widgets.messages import heading, plain
-from pages.widgets.session import carried, carry
+from pages.widgets.messages import heading, plain, showing_errors
+from pages.widgets.settings import Kept, bound
+from pages.widgets.subject import subject_row
 
-_DEFAULTS = SharpenSettings()
 _WIDEST = 1100  # pixels; beyond that the images would only drift apart
 _FINDER_NAMES = dict(zip(FINDERS, ("Noise-aware", "The paper's"), strict=True))
 _RESOLUTION = (
@@ -38,128 +40,132 @@ _RESOLUTION = (
 )
 
 
+@dataclass(frozen=True)
+class MapView:
+    """The profile's line, whose direction is by default towards the map's top, and the frame whose peaks are shown."""
+
+    line_deg: Annotated[int, Meta(ge=0, le=180)] | None = None
+    line_offset_nm: Annotated[float, Meta(ge=-1e9, le=1e9)] = 0.0
+    frame: Annotated[int, Meta(ge=0)] = 0
+
+
 def show() -> None:
     title, actions = st.columns([3, 2], vertical_alignment="center")
     with title:
         heading("LAFM map", "Sharpen many images of one molecule into a map of where its high points are.")
+    row = subject_row()
     with st.container():  # what comes and goes here does not make the figures redraw
-        stack = pick_particles(example_particles, DESCRIPTION)
-    _start_from_designers_map(stack)
+        if (chosen := pick_stack(row, KINASE)) is None:
+            return
+        kept = Kept(MAP_SETTINGS, chosen.dataset)
+        view = Kept(Decision("map view", MapView), chosen.dataset, address=("frame", "line_deg", "line_offset_nm"))
     with st.sidebar:
-        settings = _choose_settings()
-    if stack is None:
-        return
-    with naming(stack.source), st.container():
-        result = _sharpened(stack, settings)
+        _choose_settings(kept)
+    history = chosen.stack.history
+    with showing_errors():
+        history = _show_map(chosen, kept.value, view, actions).history
+    chosen.describe(history)
+
+
+def _show_map(chosen: ChosenStack, settings: SharpenSettings, view: Kept[MapView], actions: DeltaGenerator) -> SavedMap:
+    with st.container():
+        with page_progress() as progress:
+            make = partial(sharpened, chosen.dataset, chosen.stack, settings, progress)
+            result = remembered("map", (chosen.key, settings), make, "Building the map")
         for note in result.notes:
             st.warning(plain(note), icon=":material/warning:")
-    # The comparison page has its own example, which suits the structure that it opens with.
-    carry("mean_images", None if stack.source == SOURCE else {f"Mean of {stack.source or 'the stack'}": result.mean})
-
     images = st.columns(2, width=_WIDEST)
     profile_column, resolution_column = st.columns(2, gap="large", width=_WIDEST)
-    profiles = _draw_images_and_profile(result, images, profile_column)
+    profiles = _draw_images_and_profile(result, view, images, profile_column)
     with resolution_column:
         with page_progress() as progress:
-            key = "resolution", stack_key(stack), replace(settings, sigma_nm=_DEFAULTS.sigma_nm)
-            resolution = cached(lambda: measure_resolution(result, progress), *key)
-        _draw_resolution(result, resolution)
+            saved = keep_map(chosen.dataset, result, chosen.needs, progress)
+        _draw_resolution(result, saved.resolution)
     with actions.container(horizontal=True, horizontal_alignment="right"):
-        _offer_downloads(result, resolution, profiles)
+        _offer_downloads(chosen, saved, profiles)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("Next:", width="content")
-        link_to("compare", "Compare the mean image with a structure")
-        link_to("clustering", "Sort the frames into states")
+        link_to_compare(chosen, "Compare the mean image with a structure", state=None)
+        link_to("clustering", "Sort the frames into states", **{ROLE: chosen.dataset.place})
     with st.expander("The peaks in each frame"):
-        _draw_frame(result)
+        _draw_frame(result, view)
+    return saved
 
 
-def _start_from_designers_map(stack: Stack | None) -> None:
-    """A stack that has just come from the designer opens with the settings of the map that was shown there."""
-    if stack is None or st.session_state.get("lafm/stack") is stack:
-        return
-    atoms = carried("stack_atoms")
-    from_designer = atoms is not None and atoms.describes(stack)
-    if from_designer or st.session_state.get("lafm/from_designer"):  # the next stack gets the defaults back
-        start = AS_PUBLISHED if from_designer else _DEFAULTS
-        names = {"symmetry": "symmetry", "finder": "finder", "sigma": "sigma_nm", "expand": "expand"}
-        st.session_state.update({f"lafm/{key}": getattr(start, name) for key, name in names.items()})
-        st.session_state["lafm/register"] = not start.aligned
-    st.session_state.update({"lafm/stack": stack, "lafm/from_designer": from_designer})
-
-
-def _sharpened(stack: Stack, settings: SharpenSettings) -> Sharpened:
-    """The last result, if only the line has moved."""
-    last = st.session_state.get("lafm/last")
-    if last is None or last[0] is not stack or last[1].settings != settings:
-        poses = registered(stack, settings)
-        with st.spinner("Finding peaks"):
-            last = st.session_state["lafm/last"] = stack, sharpen(stack, settings, poses=poses)
-    return last[1]
-
-
-def _choose_settings() -> SharpenSettings:
-    def kept(name: str) -> dict[str, Any]:
-        return {"key": f"lafm/{name}", "persist_state": "session"}
-
-    registering = st.toggle(
+def _choose_settings(kept: Kept[SharpenSettings]) -> None:
+    """A control's range is widened to hold a value that came from an address."""
+    now = kept.value
+    bound(
+        st.toggle,
+        "lafm_register",
+        not now.aligned,
+        lambda registering: kept.change(aligned=not registering),
         "Register the frames",
-        not _DEFAULTS.aligned,
         help="Find how each particle is rotated and shifted. Switch off for frames that are aligned already.",
-        **kept("register"),
     )
-    symmetry = st.number_input(
+    kept.draw(
+        st.number_input,
+        "symmetry",
         "Rotational symmetry",
         1,
         HIGHEST_SYMMETRY,
-        _DEFAULTS.symmetry,
         help="3 for a trimer, 1 for none. The sectors are averaged, so any real difference between them is lost.",
-        **kept("symmetry"),
     )
     with st.expander("Peaks and map"):
-        finder = st.selectbox(
+        kept.draw(
+            st.selectbox,
+            "finder",
             "Peak finder",
             FINDERS,
             format_func=_FINDER_NAMES.__getitem__,
             help="Noise-aware finds peaks on the frames as measured, above the noise. The paper's takes every maximum "
             "of the enlarged frames. It suits only frames without noise.",
-            **kept("finder"),
         )
-        settings = SharpenSettings(not registering, symmetry, finder)
-        threshold = st.slider(
+        kept.draw(
+            st.slider,
+            "threshold",
             "Threshold (× noise)",
             0.0,
-            10.0,
-            _DEFAULTS.threshold,
-            0.5,
+            max(10.0, now.threshold),
+            step=0.5,
             help="How far a peak must stand above its frame's median height.",
-            disabled=settings.finder == "paper",
-            **kept("threshold"),
+            disabled=now.finder == "paper",
         )
-        sigma_nm = st.number_input(
+        kept.draw(
+            st.number_input,
+            "sigma_nm",
             "Peak width σ (nm)",
-            0.01,
-            100.0,
-            _DEFAULTS.sigma_nm,
-            0.05,
+            min(0.01, now.sigma_nm),
+            max(100.0, now.sigma_nm),
+            step=0.05,
             help="Each peak is drawn as a Gaussian of this width. Narrower needs more frames.",
-            **kept("sigma"),
         )
-        expand = st.slider(
-            "Expansion", 1, 8, _DEFAULTS.expand, help="How many times finer the map's pixels are.", **kept("expand")
-        )
-    return replace(settings, threshold=threshold, sigma_nm=sigma_nm, expand=expand)
+        hint = "How many times finer the map's pixels are."
+        kept.draw(st.slider, "expand", "Expansion", 1, max(8, now.expand), help=hint)
 
 
 def _draw_images_and_profile(
-    result: Sharpened, images: Sequence[DeltaGenerator], column: DeltaGenerator
+    result: Sharpened, view: Kept[MapView], images: Sequence[DeltaGenerator], column: DeltaGenerator
 ) -> dict[str, Profile]:
-    plot, (left, right) = column.container(), column.columns(2)
-    angle_deg = left.slider("Direction of the line (°)", 0, 180, round(towards_top(result.lafm)))
-    half_width_nm = min(result.mean.heights.shape[1:]) * result.mean.pixel_nm / 2
-    offset_nm = right.slider(
-        "Its offset from the centre (nm)", -half_width_nm, half_width_nm, 0.0, half_width_nm / 100, "%.1f"
-    )
+    plot, (left, right), line = column.container(), column.columns(2), view.value
+    angle_deg = round(towards_top(result.lafm)) if line.line_deg is None else line.line_deg
+    most_nm = min(result.mean.heights.shape[1:]) * result.mean.pixel_nm / 2
+    offset_nm = min(max(line.line_offset_nm, -most_nm), most_nm)
+    with left:
+        label = "Direction of the line (°)"
+        bound(st.slider, "lafm_line", angle_deg, lambda deg: view.change(line_deg=deg), label, 0, 180)
+    with right:
+        bound(
+            st.slider,
+            "lafm_offset",
+            offset_nm,
+            lambda nm: view.change(line_offset_nm=nm),
+            "Its offset from the centre (nm)",
+            -most_nm,
+            most_nm,
+            step=most_nm / 100,
+            format="%.1f",
+        )
     profiles = map_profiles(result, angle_deg, offset_nm)
     fold = f", {result.settings.symmetry}-fold" if result.settings.symmetry > 1 else ""
     with images[0]:
@@ -176,22 +182,26 @@ def _draw_resolution(result: Sharpened, resolution: Resolution) -> None:
         chart(resolution_figure(resolution), key="fourier-ring-correlation")
     with st.container(horizontal=True):
         st.metric("Resolution", resolution.length, help=_RESOLUTION)
-        st.metric("Frames", f"{result.frames_used:,}")
+        st.metric(f"{frame_noun(result.stack).capitalize()}s", f"{result.frames_used:,}")
         st.metric("Peaks", f"{len(result.peaks):,}", help=f"By the {result.settings.finder} finder.")
     if resolution.remark:
         st.info(f"{resolution.remark.capitalize()}.", icon=":material/info:")
 
 
-def _offer_downloads(result: Sharpened, resolution: Resolution, profiles: dict[str, Profile]) -> None:
-    stem, lafm = PurePath(result.stack.source).stem or "stack", recorded_map(result, resolution)
-    download("LAFM map", lambda: as_bytes(write_stack, lafm), f"{stem}.lafm.tif", help="A calibrated TIFF, in nm.")
+def _offer_downloads(chosen: ChosenStack, saved: SavedMap, profiles: dict[str, Profile]) -> None:
+    name, history = chosen.file_name, saved.history
+    hint = "A calibrated TIFF, in nm."
+    download("LAFM map", partial(as_bytes, write_stack, saved.lafm), name(".lafm.tif"), help=hint)
     with st.popover("More"):
-        download("Mean image (TIFF)", lambda: as_bytes(write_stack, result.mean), f"{stem}.mean.tif")
-        download("Resolution curve (CSV)", lambda: as_bytes(write_curve, resolution), f"{stem}.frc.csv")
-        download("Line profile (CSV)", lambda: as_bytes(write_profiles, profiles), f"{stem}.profile.csv")
+        download("Mean image (TIFF)", partial(as_bytes, write_stack, saved.mean), name(".mean.tif"))
+        curve, lines = partial(as_bytes, write_curve, saved.resolution), partial(as_bytes, write_profiles, profiles)
+        download("Resolution curve (CSV)", curve, name(".frc.csv"), history=history)
+        download("Line profile (CSV)", lines, name(".profile.csv"), history=history)
 
 
 @st.fragment
-def _draw_frame(result: Sharpened) -> None:
-    frame = st.slider("Frame", 0, len(result.stack) - 1) if len(result.stack) > 1 else 0
+def _draw_frame(result: Sharpened, view: Kept[MapView]) -> None:
+    frame, label = min(view.value.frame, last := len(result.stack) - 1), frame_noun(result.stack).capitalize()
+    if last:
+        bound(st.slider, "lafm_frame", frame, lambda frame: view.change(frame=frame), label, 0, last)
     chart(peaks_figure(result, frame), key="peaks")

@@ -1,154 +1,125 @@
-"""Choosing the images that a page works on: the last page's result, a file, or the page's own example."""
+"""Choosing the stack that a page works on: a file, a movie's crops, a structure's scan or an example."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any, TypeVar
+import json
+from dataclasses import dataclass
+from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from engine.afm.formats import FIRST_ROWS, FRAME_AXES, HEIGHT_UNITS, Movie, open_movie
+from engine.afm.methods import methods
+from engine.afm.sharpening.settings import SharpenSettings
 from engine.afm.stack import Stack
-from engine.errors import MissingSettingError, describe
-from pages.widgets.files import file_stamp, pick_files
+from engine.history import History
+from engine.storing.fingerprint import fingerprint
+from engine.workspace.afm.fits import COMPARISON
+from engine.workspace.afm.held import stack_needs, stack_of, stack_slot
+from engine.workspace.afm.images import YIIP
+from engine.workspace.afm.maps import MAP_SETTINGS
+from engine.workspace.afm.movies import MOVIES
+from engine.workspace.afm.stacks import STACKS
+from engine.workspace.afm.structures import STRUCTURES
+from engine.workspace.datasets import Dataset, Need, Slot
+from engine.workspace.library import Library
+from pages.afm.reading import draw_options, offer_adding, show_notes, show_reading
+from pages.afm.remembering import remembered
+from pages.navigation import PAGES, link_to, page
+from pages.widgets.charts import page_progress
 from pages.widgets.messages import plain, showing_errors
-from pages.widgets.session import carried
+from pages.widgets.session import current_workspace
+from pages.widgets.settings import beyond_defaults
+from pages.widgets.subject import choose, describe_subject, pick_subject
 
-T = TypeVar("T")
-_FORMATS = (
-    "High-speed .asd, JPK, Bruker, Asylum .ibw, Park, Gwyddion .gwy, TIFF, .npy, .npz, .mat or a text matrix. "
-    "Several single scans make one movie, in the order of their names."
-)
-_UNIT_NAMES = {"nm": "nm", "um": "µm", "m": "m", "angstrom": "Å", "pm": "pm"}
-_CARRIED, _FILE, _EXAMPLE = "carried", "file", "example"
+__all__ = ["ROLE", "ChosenStack", "draw_options", "link_to_compare", "open_stack", "pick_stack"]
+
+ROLE = "stack"
+_OWNERS_ROLES = {MOVIES.folder: "movie", STRUCTURES.folder: "molecule"}
+_ENDINGS = {MOVIES.folder: "particles", STRUCTURES.folder: "scan"}
 
 
-def pick_stack(example: Callable[[], Stack], *, example_name: str = "Simulated example") -> Stack | None:
-    """Draw the choice in the sidebar and return the stack; None while a question or a fault is on show.
+@dataclass(frozen=True, eq=False)
+class ChosenStack:
+    """`needs` is what `stack` was made from, and `key` changes with that. `caption` is beside the control."""
 
-    Call it outside `with st.sidebar`, so that questions appear in the page. The choice is shared by every page.
-    The same object comes back on each rerun, if `example` is cached with `st.cache_resource`.
+    dataset: Dataset
+    stack: Stack
+    needs: tuple[Need, ...]
+    key: str
+    caption: DeltaGenerator
+
+    def describe(self, history: History) -> None:
+        """Show the steps up to this result of it."""
+        with self.caption:
+            describe_subject(self.dataset.name, history, methods)
+
+    def file_name(self, ending: str) -> str:
+        return self.dataset.name + ending
+
+
+def pick_stack(row: DeltaGenerator, example: str) -> ChosenStack | None:
+    """Draw the choice in `row`, a `subject_row`; None while a fault is on show. `example` holds until the user chooses.
+
+    Call it outside `with st.sidebar`. The choice is shared by every page that works on a stack.
     """
-    with st.sidebar:
-        paths = pick_files("Stack of particles", key="stack", multiple=True, help=_FORMATS)
-        source = _choose_source(paths, example_name)
-    if source == _FILE:
-        if (movie := _open_asking(paths, "stack")) is not None:
-            with showing_errors():
-                stack = _kept("stack/read", movie, movie.read, "Reading the frames")
-                _show_notes([note for note in stack.notes if note not in movie.notes])
-                return stack
+    stacks = Library(current_workspace(), STACKS)
+    offer_adding(stacks, "Stack of particles", lambda added: choose(ROLE, added.place))
+    holders = {each.place: each for each in _holders()}
+    with row:
+        names = {place: _name(each) for place, each in holders.items()}
+        dataset = holders[pick_subject(ROLE, "Stack", names, f"{STACKS.folder}/{example}")]
+    if (slot := stack_slot(dataset)) is None:
+        show_reading(stacks, dataset)
+    elif dataset.result(slot) is None:
+        _offer_redoing(dataset, slot)
         return None
-    return carried("stack") if source == _CARRIED else example()
-
-
-def pick_movie(example: Callable[[], Stack]) -> Movie | None:
-    """Like `pick_stack`, for a raw movie that is read piece by piece."""
-    with st.sidebar:
-        paths = pick_files("Movie or scans", key="movie", multiple=True, help=_FORMATS)
-    if paths:
-        return _open_asking(paths, "movie")
-    return _kept("movie/example", None, lambda: Movie.of(example()), "Simulating a movie")
-
-
-def _choose_source(paths: Sequence[Path], example_name: str) -> str:
-    """Whichever of the carried stack and the files is newer, unless the user has chosen since."""
-    stack, state = carried("stack"), st.session_state
-    names = {_EXAMPLE: example_name}
-    if stack is not None:
-        names[_CARRIED] = f"From the last page: {stack.source}" if stack.source else "From the last page"
-        if state.get("stack/seen_stack") is not stack:
-            state["stack/source"] = _CARRIED
-    if paths:
-        names[_FILE] = paths[0].name
-        if state.get("stack/seen_paths") is not paths:
-            state["stack/source"] = _FILE
-    state["stack/seen_stack"], state["stack/seen_paths"] = stack, paths
-    if state.get("stack/source") not in names:
-        state["stack/source"] = list(names)[-1]
-    if len(names) > 1:
-        state["stack/choice"] = state["stack/source"]
-        st.radio(
-            "Work on",
-            list(names)[::-1],
-            format_func=lambda source: plain(names[source]),
-            key="stack/choice",
-            on_change=lambda: state.update({"stack/source": state["stack/choice"]}),
-        )
-    return str(state["stack/source"])
-
-
-def _open_asking(paths: Sequence[Path], key: str) -> Movie | None:
-    stamps = tuple(map(file_stamp, paths))
-    answers: dict[str, Any] = st.session_state.setdefault(f"{key}/answers", {}).setdefault(stamps, {})
-    form = f"{key}/{hash(stamps)}"
     with showing_errors():
-        try:
-            movie = _kept(f"{key}/opened", (stamps, {**answers}), lambda: open_movie(paths, **answers), "Opening")
-        except MissingSettingError as error:
-            with st.form(f"{form}/question"):
-                st.warning(plain(describe(error)), icon=":material/help:")
-                given = _ask(error.setting, error.choices, None)
-                if st.form_submit_button("Open", type="primary") and given is not None:
-                    answers[error.setting] = given
-                    st.rerun()
-        else:
-            _offer_corrections(movie, answers, form)
-            _show_notes(movie.notes)
-            return movie
-    if answers:  # an answer may be what is wrong
-        st.button("Answer again", key=f"{form}/again", on_click=answers.clear)
+        needs = stack_needs(dataset)
+        key = fingerprint(str(dataset.root), dataset.name, dataset.record.added, needs)
+        stack = remembered("stack", key, lambda: stack_of(dataset), "Reading the frames")
+        show_notes(stack.notes)
+        return ChosenStack(dataset, stack, needs, key, row)
     return None
 
 
-def _offer_corrections(movie: Movie, answers: dict[str, Any], form: str) -> None:
-    unstated = {**movie.assumed, **answers}
-    notes = [f"{len(movie):,} × {movie.shape[1]} × {movie.shape[2]} pixels of {movie.pixel_nm:.4g} nm."]
-    if unit := unstated.get("height_unit"):
-        why = "the only unit that fits them" if "height_unit" in movie.assumed else "as you said"
-        notes.append(f"Heights are read in {_UNIT_NAMES[unit]}, {why}.")
-    if "frame_axis" in unstated:
-        notes.append(f"Frames are taken along the {unstated['frame_axis']} axis.")
-    if "first_row" in unstated:
-        notes.append(f"The first row is the {unstated['first_row']}.")
-    st.sidebar.caption(" ".join(notes))
-    shown: dict[str, Any] = {"channel": movie.channel} if len(movie.channels) > 1 else {}
-    shown |= {name: unstated.get(name) for name in ("pixel_nm", "pixel_y_nm")}
-    shown |= {name: unstated[name] for name in ("height_unit", "frame_axis", "first_row") if name in unstated}
-    with st.sidebar.expander("Channel and calibration"), st.form(f"{form}/corrections", border=False):
-        given = {name: _ask(name, movie.channels, value) for name, value in shown.items()}
-        if st.form_submit_button("Read again"):
-            answers.update({name: value for name, value in given.items() if value != shown[name]})
+def open_stack(dataset: Dataset, slot: Slot[Any], address: str, lafm_settings: SharpenSettings | None = None) -> None:
+    """Go to the page at `address` with the stack in the dataset's `slot`, whose map then has `lafm_settings`."""
+    assert slot is stack_slot(dataset)
+    if lafm_settings and (address == "lafm" or not MAP_SETTINGS.path(dataset.folder).exists()):
+        dataset.decide(MAP_SETTINGS, lambda _: lafm_settings)
+    choose(ROLE, dataset.place)
+    st.switch_page(page(address))
+
+
+def link_to_compare(chosen: ChosenStack, label: str, *, state: int | None) -> None:
+    """A link that fits a structure to one of its states, or to its mean image, with the search as it was left."""
+    dataset = chosen.dataset
+    wishes = {name: json.dumps(value) for name, value in beyond_defaults(dataset.decision(COMPARISON)).items()}
+    wishes |= {ROLE: dataset.place, "state": json.dumps(state)}
+    if dataset.kind == STACKS.folder and dataset.record.example:
+        wishes["molecule"] = "yiip" if dataset.id == YIIP else "adk"
+    link_to("compare", label, **wishes)
+
+
+def _holders() -> list[Dataset]:
+    """The user's own come first. A stack that is out of date stays listed, so that no page moves on to another."""
+    libraries = [Library(current_workspace(), kind) for kind in (STACKS, MOVIES, STRUCTURES)]
+    own = [each for library in libraries for each in library.datasets()]
+    found = own + [each for library in libraries for each in library.examples()]
+    return [each for each in found if (slot := stack_slot(each)) is None or slot.id in each.record.results]
+
+
+def _name(dataset: Dataset) -> str:
+    return f"{dataset.name}: {_ENDINGS[dataset.kind]}" if dataset.kind in _ENDINGS else dataset.name
+
+
+def _offer_redoing(dataset: Dataset, slot: Slot[Any]) -> None:
+    result = dataset.record.results[slot.id]
+    why = dataset.why_out_of_date(result)
+    st.warning(plain(f"This stack is out of date: {why} since it was made."), icon=":material/update:")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        again = st.button("Make it again", type="primary")
+        link_to(slot.page, f"Go to {PAGES[slot.page].title}", **{_OWNERS_ROLES[dataset.kind]: dataset.id})
+    if again and slot.redo:
+        with showing_errors(), page_progress() as progress:
+            slot.redo(dataset, result, progress)
             st.rerun()
-
-
-def _show_notes(notes: Sequence[str]) -> None:
-    for note in notes:
-        st.sidebar.info(plain(note))
-
-
-def _ask(setting: str, channels: Sequence[str], value: Any) -> Any:
-    if setting in ("pixel_nm", "pixel_y_nm"):
-        return st.number_input(
-            "Pixel size (nm)" if setting == "pixel_nm" else "Pixel size along y, if different (nm)",
-            min_value=0.001,
-            value=value,
-            format="%g",
-            help="The width of the scan divided by the pixels in one line. It replaces what the file says.",
-        )
-    label, names = {
-        "channel": ("Channel", {name: name for name in channels}),
-        "height_unit": ("Heights are in", {unit: _UNIT_NAMES[unit] for unit in HEIGHT_UNITS}),
-        "frame_axis": ("Frames run along", {axis: f"The {axis} axis" for axis in FRAME_AXES}),
-        "first_row": ("The first row is", {side: f"The {side}" for side in FIRST_ROWS}),
-    }[setting]
-    index = list(names).index(value) if value in names else None
-    return st.selectbox(label, list(names), index, format_func=names.__getitem__)
-
-
-def _kept(key: str, origin: object, make: Callable[[], T], waiting: str) -> T:
-    """What `make` gave for `origin`. It is kept in the session, so that other visitors cannot push it out."""
-    if key not in st.session_state or st.session_state[key][0] != origin:
-        with st.spinner(waiting):
-            st.session_state[key] = origin, make()
-    made: T = st.session_state[key][1]
-    return made

@@ -37,7 +37,8 @@ def pick_subject(role: str, label: str, names: Mapping[str, str], default: str) 
     """
     if wish := take_wishes([role]).get(role):
         if wish in names:
-            choose(role, wish)
+            if wish != _chosen().value.ids.get(role, default):  # reloading a page's own example chooses nothing
+                choose(role, wish)
         else:
             drop_wishes()
             complaints()[role] = f"This address names a {label.lower()} that is not in your workspace: {wish[:80]}."

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from engine.afm import write_stack
 from tests.afm.particles import planted
-from tests.browser.harness import choose, download, open_path, settle, visit
+from tests.browser.harness import choose, download, go_to, open_path, settle, visit
 
 
 def open_tab(tab, name):
@@ -59,6 +59,16 @@ def test_the_example_is_explored_merged_and_exported(server, tab, tmp_path):
     assert pd.read_csv(download(tab, "Frames (CSV)", tmp_path)).state.tolist() == frames.state.clip(0, 1).tolist()
     choose(tab, "Number of states", re.compile("^4$"))
     expect(tab.get_by_text("4 states in 1,000 frames")).to_be_visible()
+    open_tab(tab, "Over time")
+    visit(tab, server, "clustering")
+    expect(tab.get_by_text("4 states in 1,000 frames")).to_be_visible()
+    expect(tab.get_by_role("tab", name="Over time")).to_have_attribute("aria-selected", "true")
+
+    tab.get_by_role("link", name="Compare with a structure").click()
+    expect(tab.get_by_text("one state → mean image → fitted")).to_be_visible()
+    settle(tab)
+    name = download(tab, "Fitted structure", tmp_path).name
+    assert name.startswith("Simulated kinase in three states.state-0.Adenylate kinase")
 
 
 def test_a_file_is_tested_with_noise_and_training_is_watched_and_cancelled(server, tab, tmp_path):
@@ -79,5 +89,9 @@ def test_a_file_is_tested_with_noise_and_training_is_watched_and_cancelled(serve
     settle(tab)
     tab.get_by_role("button", name="Train", exact=True).click()
     expect(tab.get_by_text("Loss (1 − SSIM)")).to_be_visible()
+    go_to(tab, "AFM", "Measured movies")
+    go_to(tab, "AFM", "Clustering explorer")
+    expect(tab.get_by_text("Loss (1 − SSIM)")).to_be_visible()
+    expect(tab.get_by_role("button", name="Train", exact=True)).to_have_count(0)
     tab.get_by_role("button", name="Cancel").click()
     expect(tab.get_by_text("Cancelled.")).to_be_visible()

@@ -12,7 +12,7 @@ from engine.afm import Stack, read_stack, write_stack
 from engine.afm.fitting import example
 from engine.afm.sharpening import AS_PUBLISHED, SharpenSettings
 from tests.afm.bumps import sides, spots
-from tests.browser.harness import download, settle, upload, visit
+from tests.browser.harness import download, go_to, settle, upload, visit
 
 
 def metric(tab, label):
@@ -35,8 +35,15 @@ def test_annexin_goes_from_its_file_to_the_commands_map(server, tab, data, nanol
     expect(tab.locator(".st-key-lafm-map").first).to_contain_text("3-fold")
     settle(tab)
 
+    go_to(tab, "AFM", "Measured movies")
+    expect(tab.get_by_text("456 crops").first).to_be_visible()
+    go_to(tab, "AFM", "LAFM map")
+    expect(metric(tab, "Frames")).to_have_text("171")
+    settle(tab)
+
     saved = read_stack(download(tab, "LAFM map", tmp_path))
     np.testing.assert_array_equal(saved.heights, read_stack(tmp_path / "command.tif").heights)
+    assert saved.history.key == read_stack(tmp_path / "command.tif").history.key
     found = spots(saved, share=0.4)
     np.testing.assert_allclose(sides(found[np.abs(found) < 5]), [6.4] * 3, atol=0.5)
     expect(metric(tab, "Resolution")).to_have_text(f"{saved.settings['resolution_nm']:.2f} nm")
@@ -47,7 +54,7 @@ def test_annexin_goes_from_its_file_to_the_commands_map(server, tab, data, nanol
 
 def test_the_designers_map_is_the_one_that_opens_for_refining(server, tab, tmp_path):
     visit(tab, server, "designer?frames=40")
-    tab.get_by_role("link", name="Refine this LAFM map").click()
+    tab.get_by_role("button", name="Refine this LAFM map").click()
     expect(metric(tab, "Frames")).to_have_text("40")
     settle(tab)
     saved = read_stack(download(tab, "LAFM map", tmp_path))
@@ -56,12 +63,16 @@ def test_the_designers_map_is_the_one_that_opens_for_refining(server, tab, tmp_p
 
 def test_noise_gets_no_resolution_and_its_mean_is_a_poor_match(server, tab, tmp_path):
     write_stack(Stack(np.random.default_rng(0).normal(0, 0.3, (40, 24, 24)), 0.5), tmp_path / "noise.tif")
+    (tmp_path / "more").mkdir()
+    write_stack(Stack(np.random.default_rng(1).normal(0, 0.3, (5, 24, 24)), 0.5), tmp_path / "more/noise.tif")
     visit(tab, server, "lafm")
-    upload(tab, "stack", tmp_path / "noise.tif")
+    upload(tab, "stack", tmp_path / "noise.tif", tmp_path / "more/noise.tif")
+    expect(metric(tab, "Frames")).to_have_text("45")
     expect(metric(tab, "Resolution")).to_have_text("none")
     tab.get_by_role("link", name="Compare the mean image").click()
-    expect(tab.get_by_role("radio", name="Mean of noise.tif").first).to_be_checked()
     expect(tab.get_by_text("matches this image poorly").first).to_be_visible()
+    settle(tab)
+    assert download(tab, "Fitted structure", tmp_path).name == "noise.mean.YiiP in its bilayer.fit.pdb"
 
 
 def test_the_comparison_finds_the_examples_tip_and_saves_the_pose(server, tab, tmp_path):

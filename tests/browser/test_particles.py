@@ -41,7 +41,7 @@ def test_from_the_asd_movie_to_a_downloaded_map(server, tab, data, tmp_path):
     assert len(picks) > 250 and np.hypot(first["x_nm"] + 3, first["y_nm"] - 3).min() < 1.5
 
     tab.get_by_role("button", name="Next: LAFM map").click()
-    shows(tab, "From the last page: hsafm_movie.asd")
+    shows(tab, "hsafm_movie.asd · read → levelled → picked → LAFM map")
     lafm = read_stack(download(tab, "LAFM map", tmp_path))
     assert len(lafm) == 1 and 19 < lafm.heights.shape[2] * lafm.pixel_nm < 25
     assert 0.2 < lafm.heights.max() < 1
@@ -62,8 +62,17 @@ def test_wrong_picks_are_dropped_and_the_rest_go_on_to_clustering(server, tab, t
     shows(tab, "418 crops")
     stack = read_stack(saved(tab, "Stack of crops", tmp_path))
     assert (len(stack), stack.settings["dropped"]) == (418, [1])
+    visit(tab, server, "particles")
+    shows(tab, "418 crops")
     tab.get_by_role("button", name="Sort into states").click()
-    shows(tab, "From the last page: Simulated movie")
+    shows(tab, "in 418 crops")
+
+    visit(tab, server, "particles?method=auto&min_likeness=0.95&min_height_nm=50")
+    shows(tab, "no particles of about")
+    expect(tab.get_by_role("spinbutton", name="Least correlation")).to_have_value("0.95")
+    visit(tab, server, "lafm")
+    shows(tab, "This stack is out of date: its picking changed")
+    expect(tab.get_by_test_id("stPlotlyChart")).to_have_count(0)
 
 
 def test_the_page_asks_for_a_unit_shows_the_answer_and_says_what_is_missing(server, tab, tmp_path):
@@ -85,6 +94,13 @@ def test_the_page_asks_for_a_unit_shows_the_answer_and_says_what_is_missing(serv
         "3 (missing data)",
     ):
         shows(tab, text)
+    tab.get_by_text("Leave out", exact=True).click()
+    shows(tab, "by your choice")
+    tab.get_by_text("Channel and calibration").click()
+    tab.get_by_role("spinbutton", name="Pixel size (nm)").fill("0.5")
+    tab.get_by_role("button", name="Read again").click()
+    shows(tab, "pixels of 0.5 nm")
+    shows(tab, "by your choice")
 
 
 def test_the_page_asks_for_a_pixel_names_a_bad_file_and_picks_a_long_movie_as_a_job(server, tab, tmp_path):

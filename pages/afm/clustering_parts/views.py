@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
@@ -12,13 +13,24 @@ from engine.afm.simulation import StackAtoms
 from engine.afm.states.kinetics import kinetics
 from engine.afm.states.maps import similarities
 from engine.afm.states.residues import prominent_residues
-from engine.afm.states.robustness import noise_test
 from engine.afm.states.settings import STABLE_SHARE
+from engine.afm.wording import frame_name, frame_noun
 from engine.figures import states as figures
-from pages.afm.clustering_parts.outcome import Outcome
+from engine.storing.fingerprint import fingerprint
+from engine.workspace.afm.states import (
+    Merges,
+    change_merges,
+    merges_of,
+    noise_test_needs,
+    run_noise_test,
+    saved_noise_test,
+)
+from pages.afm.clustering_parts.shown import ExplorerView, ShownStates
 from pages.widgets.charts import chart
 from pages.widgets.files import download
 from pages.widgets.jobs import find_job, start_job, watch_job
+from pages.widgets.messages import showing_errors
+from pages.widgets.settings import Kept, bound
 
 _TILES_IN_A_ROW = 6
 _PLOTTED_FRAMES = 4000
@@ -43,9 +55,9 @@ def show_gallery(figure: go.Figure, *, key: str) -> None:
     chart(figure, key=key, width=figure.layout.width)
 
 
-def show_states(outcome: Outcome) -> None:
-    maps = [outcome.unsorted, *outcome.maps]
-    titles = ["All frames", *(figures.state_title(*each) for each in enumerate(outcome.clustering.shares))]
+def show_states(shown: ShownStates) -> None:
+    maps = [shown.unsorted, *shown.maps]
+    titles = ["All frames", *(figures.state_title(*each) for each in enumerate(shown.clustering.shares))]
     top_nm = max(float(each.mean.heights.max()) for each in maps)
     across = math.ceil(len(maps) / math.ceil(len(maps) / _TILES_IN_A_ROW))
     for start in range(0, len(maps), across):
@@ -56,60 +68,64 @@ def show_states(outcome: Outcome) -> None:
         show_gallery(figure, key=f"state_maps_{start}")
     left, right = st.columns([3, 2], gap="large")
     with left:
-        st.dataframe(outcome.table, hide_index=True, column_order=list(_STATE_COLUMNS), column_config=_STATE_COLUMNS)
-        _offer_merging(outcome)
-    if outcome.clustering.count > 1:
+        st.dataframe(shown.table, hide_index=True, column_order=list(_STATE_COLUMNS), column_config=_STATE_COLUMNS)
+        _offer_merging(shown)
+    if shown.clustering.count > 1:
         with right:
             subtitle("Similarity of the maps", "Masked SSIM of the states' LAFM maps: 1 means the same.")
-            chart(figures.between_states_figure(similarities([each.lafm for each in outcome.maps])), key="similarity")
+            chart(figures.between_states_figure(similarities([each.lafm for each in shown.maps])), key="similarity")
 
 
-def _offer_merging(outcome: Outcome) -> None:
-    merges = st.session_state.get(outcome.merges_key, ())
-    remember = partial(st.session_state.__setitem__, outcome.merges_key)
+def _offer_merging(shown: ShownStates) -> None:
+    merges = merges_of(shown.dataset, shown.counted)
+
+    def remember(merges: Merges) -> None:
+        with showing_errors():
+            change_merges(shown.dataset, shown.counted, merges)
+
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        if outcome.clustering.count > 1:
+        if shown.clustering.count > 1:
             chosen = st.pills(
-                "States to merge", range(outcome.clustering.count), selection_mode="multi", key=f"merge/{outcome.key}"
+                "States to merge", range(shown.clustering.count), selection_mode="multi", key=f"merge/{shown.key}"
             )
             st.button("Merge", disabled=len(chosen) < 2, on_click=remember, args=((*merges, tuple(sorted(chosen))),))
         if merges:
             st.button("Undo merge", on_click=remember, args=(merges[:-1],))
 
 
-def show_frames(outcome: Outcome) -> None:
-    clustering = outcome.clustering
+def show_frames(shown: ShownStates, view: Kept[ExplorerView]) -> None:
+    clustering, noun = shown.clustering, frame_noun(shown.stack)
     left, right = st.columns(2, gap="medium")
     with left:
-        shown = clustering.order[:_PLOTTED_FRAMES]
-        some = f" ({len(shown):,} at random)" if len(shown) < len(clustering.order) else ""
+        plotted = clustering.order[:_PLOTTED_FRAMES]
+        some = f" ({len(plotted):,} at random)" if len(plotted) < len(clustering.order) else ""
         # Streamlit turns clicks off while the lasso is in hand, so the two are separate tools.
-        tool = st.segmented_control(
-            f"Pick frames{some} by",
+        tool = view.draw(
+            st.segmented_control,
+            "tool",
+            f"Pick {noun}s{some} by",
             list(_TOOLS),
-            default="Lasso",
             required=True,
-            key="clustering/tool",
             help="Frames that look alike lie close together, on the plane that parts the states best. "
             "Crosses are left out of the maps. Double-click to let go.",
         )
         drag_mode, selection_mode = _TOOLS[tool]
-        settled = clustering.confidence >= outcome.choices.min_confidence
-        figure = figures.embedding_figure(outcome.places, clustering.state, settled, shown)
+        settled = clustering.confidence >= shown.settings.min_confidence
+        figure = figures.embedding_figure(shown.places, clustering.state, settled, plotted)
         figure.update_layout(dragmode=drag_mode)
-        event = chart(figure, key=f"embedding_{tool}_{outcome.key}", on_select="rerun", selection_mode=selection_mode)
+        event = chart(figure, key=f"embedding_{tool}_{shown.key}", on_select="rerun", selection_mode=selection_mode)
     with right:
         chosen = _selected_frames(event)
-        maps = outcome.maps_of(chosen) if len(chosen) else outcome.unsorted
+        maps = shown.maps_of(chosen) if len(chosen) else shown.unsorted
         if len(chosen) == 1:
             state, sure = clustering.state[chosen[0]], clustering.confidence[chosen[0]]
-            st.markdown(f"**Frame {chosen[0]}**: state {state}, confidence {sure:.2f}")
+            st.markdown(f"**{frame_name(shown.stack, chosen[0])}**: state {state}, confidence {sure:.2f}")
         else:
-            st.markdown(f"**{len(chosen):,} frames selected**" if len(chosen) else "**All frames**")
+            st.markdown(f"**{len(chosen):,} {noun}s selected**" if len(chosen) else f"**All {noun}s**")
         show_gallery(figures.gallery([[maps.mean, maps.lafm]], ("Mean", "LAFM"), height=240), key="selection_maps")
         first = maps.frames[:_SHOWN_FRAMES]
-        st.caption("As scanned, by frame number:")
-        scanned = [outcome.stack.take(slice(frame, frame + 1)) for frame in first]
+        st.caption(f"As scanned, by {noun} number:")
+        scanned = [shown.stack.take(slice(frame, frame + 1)) for frame in first]
         show_gallery(figures.gallery([scanned], list(map(str, first)), height=110), key="selection_frames")
 
 
@@ -117,11 +133,11 @@ def _selected_frames(event: Any) -> np.ndarray:
     return np.unique(np.array([point["customdata"] for point in event.selection.points], np.int64))
 
 
-def show_time(outcome: Outcome) -> None:
-    motion = kinetics(outcome.stack, outcome.clustering, min_confidence=outcome.choices.min_confidence)
+def show_time(shown: ShownStates) -> None:
+    motion = kinetics(shown.stack, shown.clustering, min_confidence=shown.settings.min_confidence)
     subtitle("Occupancy", "Each state's share of the frames, in equal stretches of time.")
-    chart(figures.occupancy_figure(motion, outcome.clustering.state), key="occupancy")
-    if outcome.clustering.count == 1:
+    chart(figures.occupancy_figure(motion, shown.clustering.state), key="occupancy")
+    if shown.clustering.count == 1:
         st.caption("With one state there are no transitions.")
     elif not motion.in_sequence:
         st.info("The states follow each other as if the frames were shuffled, so dwell times would mean nothing.")
@@ -135,48 +151,50 @@ def show_time(outcome: Outcome) -> None:
             chart(figures.between_states_figure(motion.transitions, counts=True), key="transitions")
 
 
-def show_representative(outcome: Outcome, atoms: StackAtoms | None) -> None:
-    state = st.segmented_control(
+def show_representative(shown: ShownStates, atoms: StackAtoms | None, view: Kept[ExplorerView]) -> None:
+    state = bound(
+        st.segmented_control,
+        f"representative/{shown.key}",
+        min(view.value.representative, shown.clustering.count - 1),
+        lambda state: view.change(representative=state),
         "State",
-        range(outcome.clustering.count),
-        default=0,
+        range(shown.clustering.count),
         required=True,
-        key=f"representative/{outcome.key}",
         help="Its representative is the frame with the highest silhouette: close to its own state and far from others.",
     )
-    frame = int(outcome.table["representative_frame"][state])
+    frame = int(shown.table["representative_frame"][state])
     residues = None if atoms is None else prominent_residues(atoms, frame)
     left, right = st.columns(2, gap="large")
     with left:
-        chart(figures.frame_figure(outcome.stack, frame, residues), key="representative")
+        chart(figures.frame_figure(shown.stack, frame, residues), key="representative")
     with right:
         if atoms is None or residues is None:
-            st.caption("For a stack that comes straight from the SimAFM designer, its residues are listed here.")
+            st.caption("For a scan from the SimAFM designer, its residues are listed here.")
             return
         subtitle("Most prominent residues", "Those that the tip rests on, with their heights over the support.")
         columns = {"residue": "Residue", "chain": "Chain", "height_nm": "Height (nm)"}
         ranked = residues.set_axis(residues.index + 1)
         st.dataframe(ranked, column_order=list(columns), column_config=columns, row_height=28)
-        download("Structure (PDB)", lambda: atoms.pdb_text(frame).encode(), f"state_{state}_frame_{frame}.pdb")
+        name = f"{shown.dataset.name}.state-{state}.frame-{frame}.pdb"
+        download("Structure (PDB)", lambda: atoms.pdb_text(frame).encode(), name, history=shown.clustering.history)
 
 
-def noise_job_key(outcome: Outcome) -> str:
-    return f"clustering/noise/{outcome.key}"
-
-
-def show_noise_test(outcome: Outcome) -> None:
-    key = noise_job_key(outcome)
+def show_noise_test(shown: ShownStates) -> None:
+    needs = noise_test_needs(shown.dataset, shown.settings)
+    key = f"noise/{fingerprint(needs, shown.key)}"
     st.caption(
         "Adds noise, sorts the frames afresh, and gives each state's Jaccard index: the frames that it has both "
         "times, over those that it has either time. Near 1, the state does not depend on the noise."
     )
-    job, test = find_job(key), watch_job(key)
+    watch_job(key)
+    job, test = find_job(key), saved_noise_test(shown.dataset.refreshed(), shown.clustering)
     if test is not None:
-        chart(figures.noise_figure(test), key="noise_test")
+        chart(figures.noise_figure(pd.DataFrame(test.columns)), key="noise_test")
     elif (job is None or not job.active) and st.button("Run the noise test", type="primary"):
-        start_job(key, partial(noise_test, outcome.stack, outcome.clustering))
+        task = partial(run_noise_test, shown.dataset, shown.stack, shown.clustering, needs)
+        start_job(key, task, f"Noise test of {shown.dataset.name}")
         st.rerun()
 
 
-def show_training(outcome: Outcome) -> None:
-    chart(figures.loss_figure(outcome.clustering.losses), key="loss")
+def show_training(shown: ShownStates) -> None:
+    chart(figures.loss_figure(shown.clustering.losses), key="loss")

@@ -8,88 +8,98 @@ from engine.afm.movies import ExampleParticle, Particles, level
 from engine.afm.movies.export import describe_picking
 from engine.afm.movies.screening import describe_left_out
 from engine.figures.movies import GALLERY_SIZE, frame_figure, gallery_figure, gallery_index, timeline_figure
-from pages.afm.particles_parts.choices import Choices
 from pages.afm.particles_parts.clicks import clickable_chart
-from pages.widgets.binding import bound
+from pages.afm.particles_parts.picking import MoviePicking
 from pages.widgets.charts import chart
 from pages.widgets.messages import plain
+from pages.widgets.settings import bound
 
-_EXAMPLE, _PARTICLE, _CROP = "Set the example", "Drop a particle", "Drop in this frame"
+_CLICKS = {"example": "Set the example", "particle": "Drop a particle", "crop": "Drop in this frame"}
 
 
-def show_frame(choices: Choices) -> None:
+def show_frame(picking: MoviePicking) -> None:
     """The chosen frame, also when nothing could be picked."""
-    found, settings = choices.found, choices.settings
-    frames = len(choices.movie) if found is None else found.frames
-    frame = choices.frame = min(choices.frame, frames - 1)
-    usual = _EXAMPLE if found is None or found.settings.method == "example" else _PARTICLE
-    action = st.segmented_control(
+    found, view = picking.found, picking.view.value
+    frames = len(picking.movie) if found is None else found.frames
+    frame, clicks = min(view.frame, frames - 1), list(_CLICKS)[: 3 if frames > 1 else 2]
+    usual = "example" if found is None or found.settings.method == "example" else "particle"
+    click = bound(
+        st.segmented_control,
+        "particles_click",
+        view.click if view.click in clicks else usual,
+        lambda click: picking.view.change(click=click),
         "Click on the image to",
-        [_EXAMPLE, _PARTICLE, _CROP] if frames > 1 else [_EXAMPLE, _PARTICLE],
-        default=usual,
+        clicks,
+        format_func=_CLICKS.__getitem__,
         required=True,
-        key=f"particles_action_{choices.token}_{usual == _EXAMPLE}",
         help="A second click restores a dropped pick.",
     )
-    as_measured = st.session_state.get("particles_as_measured", False)
-    image = choices.movie.read(frame, frame + 1)
-    if not as_measured:
-        image = level(image, settings.levelling)
+    image = picking.movie.read(frame, frame + 1)
+    if not view.as_measured:
+        image = level(image, picking.settings.value.levelling)
     reason = found.left_out.get(frame) if found else None
-    title = f"Frame {frame}, " + (f"left out: {reason}" if reason else "as measured" if as_measured else "levelled")
-    title += ", with data missing" if image.missing is not None and not reason else ""
-    figure = frame_figure(image, found, choices.drops, frame, title=title)
-    clickable_chart(figure, key="frame", clicked=partial(_frame_clicked, choices, frame, action))
+    shown = f"left out: {reason}" if reason else "as measured" if view.as_measured else "levelled"
+    title = f"Frame {frame}, {shown}" + (", with data missing" if image.missing is not None and not reason else "")
+    figure = frame_figure(image, found, picking.drops, frame, title=title)
+    clickable_chart(figure, key="frame", clicked=partial(_frame_clicked, picking, frame, click))
     with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
         if frames > 1:
-            st.slider("Frame", 0, frames - 1, **bound("particles_frame", frame, partial(setattr, choices, "frame")))
-            _offer_leaving_out(choices, frame, is_out=bool(reason))
-        st.toggle("As measured", key="particles_as_measured", help="Show the frame before levelling.")
+            bound(st.slider, "particles_frame", frame, lambda at: picking.view.change(frame=at), "Frame", 0, frames - 1)
+            _offer_leaving_out(picking, frame, is_out=bool(reason))
+        picking.view.draw(st.toggle, "as_measured", "As measured", help="Show the frame before levelling.")
 
 
-def _offer_leaving_out(choices: Choices, frame: int, *, is_out: bool) -> None:
-    chosen = choices.settings.leave_out
-
+def _offer_leaving_out(picking: MoviePicking, frame: int, *, is_out: bool) -> None:
     def leave_out(out: bool) -> None:
-        choices.change(leave_out=(*chosen, frame) if out else tuple(each for each in chosen if each != frame))
+        others = set(picking.settings.value.leave_out) - {frame}
+        picking.settings.change(leave_out=tuple(sorted(others | {frame} if out else others)))
 
-    st.checkbox(
+    is_chosen = frame in picking.settings.value.leave_out
+    bound(
+        st.checkbox,
+        "particles_leave_out",
+        is_out or is_chosen,
+        leave_out,
         "Leave out",
-        disabled=is_out and frame not in chosen,
+        disabled=is_out and not is_chosen,
         help="Skip this frame. Unusable frames are left out by themselves.",
-        **bound("particles_leave_out", is_out or frame in chosen, leave_out),
     )
 
 
-def _frame_clicked(choices: Choices, frame: int, action: str, x_nm: float, y_nm: float) -> None:
-    if action == _EXAMPLE:
-        choices.change(method="example", example=ExampleParticle(round(x_nm, 2), round(y_nm, 2), frame))
-    elif choices.found is not None and (particle := choices.found.particle_at(frame, x_nm, y_nm)) is not None:
-        choices.toggle(particle if action == _PARTICLE else (particle, frame))
+def _frame_clicked(picking: MoviePicking, frame: int, click: str, x_nm: float, y_nm: float) -> None:
+    if click == "example":
+        picking.settings.change(method="example", example=ExampleParticle(round(x_nm, 2), round(y_nm, 2), frame))
+    elif picking.found is not None and (particle := picking.found.particle_at(frame, x_nm, y_nm)) is not None:
+        picking.toggle(particle if click == "particle" else (particle, frame))
 
 
-def show_gallery(choices: Choices, found: Particles) -> None:
+def show_gallery(picking: MoviePicking, found: Particles) -> None:
     pages = -(-found.count // GALLERY_SIZE)
+    page = min(picking.view.value.gallery_page, pages)
     st.caption(f"Picked {describe_picking(found)}. Click a wrong one to drop it.")
-    picture, controls = st.container(), st.container(horizontal=True, vertical_alignment="bottom")
-    page = controls.number_input(f"Page (of {pages:,})", 1, pages, width=130) - 1 if pages > 1 else 0
-    if choices.drops:
-        controls.button("Restore all", on_click=choices.restore_all)
-    numbers, crops = found.portraits(slice(page * GALLERY_SIZE, (page + 1) * GALLERY_SIZE))
+    picture = st.container()
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        if pages > 1:
+            label = f"Page (of {pages:,})"
+            turn = lambda page: picking.view.change(gallery_page=page)  # noqa: E731
+            bound(st.number_input, "particles_page", page, turn, label, 1, pages, width=130)
+        if picking.drops:
+            st.button("Restore all", on_click=picking.restore_all)
+    numbers, crops = found.portraits(slice((page - 1) * GALLERY_SIZE, page * GALLERY_SIZE))
 
     def clicked(x: float, y: float) -> None:
         if (index := gallery_index(crops, x, y)) < len(numbers):
-            choices.toggle(int(numbers[index]))
+            picking.toggle(int(numbers[index]))
 
     with picture:
-        clickable_chart(gallery_figure(crops, numbers, choices.drops), key="gallery", clicked=clicked)
+        clickable_chart(gallery_figure(crops, numbers, picking.drops), key="gallery", clicked=clicked)
 
 
-def show_timeline(choices: Choices, found: Particles) -> None:
+def show_timeline(picking: MoviePicking, found: Particles) -> None:
     if found.left_out:
         st.warning(plain(describe_left_out(found.left_out, found.frames)), icon=":material/hide_image:")
     for note in found.crops.notes:
-        if note not in choices.movie.notes:  # those are in the sidebar
+        if note not in picking.movie.notes:  # those are in the sidebar
             st.info(plain(note))
     if found.frames > 1:
-        chart(timeline_figure(found, choices.drops), key="timeline", config={"displayModeBar": False})
+        chart(timeline_figure(found, picking.drops), key="timeline", config={"displayModeBar": False})
