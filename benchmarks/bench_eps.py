@@ -7,8 +7,9 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks.timing import data_folder, duration, print_table
-from engine.smlm.library import Library
 from engine.workspace.folder import Workspace
+from engine.workspace.library import Library
+from engine.workspace.smlm.kind import FIELDS
 from tests.browser.harness import Server, launch_chromium, new_tab, settle, visit
 
 MOVES = 5
@@ -34,7 +35,7 @@ WATCH = """() => {
 
 def times_of_move(tab):
     tab.evaluate(WATCH)
-    tab.get_by_role("slider", name="Cluster reach").press("ArrowRight")
+    tab.get_by_role("slider", name="DBSCAN eps").press("ArrowRight")
     tab.wait_for_function("changed.cell && changed.findings", polling=200)
     settle(tab)
     return tab.evaluate("[changed.cell / 1000, changed.findings / 1000]")
@@ -44,7 +45,7 @@ def rows(tab, server):
     real = sorted(data_folder().glob("smlm/membrane/*/*.parquet"))
     for name, paths in {"Four simulated": [], "One real": real[:1], "Twelve real": real[1:]}.items():
         for path in paths:
-            Library(Workspace(server.workspace)).add(path)
+            Library(Workspace(server.workspace), FIELDS).add([path])
         visit(tab, server, "analyse")
         moves = [times_of_move(tab) for _ in range(MOVES)]
         yield name, *(duration(statistics.median(times)) for times in zip(*moves, strict=True))

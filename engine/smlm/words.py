@@ -15,3 +15,8 @@ def was(number: int) -> str:
 def listed(words: Sequence[str]) -> str:
     """Such as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def name_of_all(names: Sequence[str]) -> str:
+    """For a file about several fields, such as "FOV1 and 3 more"."""
+    return names[0] + f" and {len(names) - 1} more" * (len(names) > 1)

@@ -2,18 +2,26 @@
 
 import streamlit as st
 
+from engine.workspace.decisions import Decision
+from pages.smlm.field_picker import pick_field, pick_fields
+from pages.smlm.kept_tabs import open_tab
 from pages.smlm.train_parts.comparing import show_comparison
 from pages.smlm.train_parts.fitting import show_training
 from pages.smlm.train_parts.painting import show_painting
+from pages.smlm.train_parts.traced import TrainPage
 from pages.widgets.messages import heading
+from pages.widgets.settings import Kept
 
-_TABS = {"Train on traced fields": show_training, "Paint a forest": show_painting, "Compare methods": show_comparison}
+_TABS = {"train": "Train on traced fields", "paint": "Paint a forest", "compare": "Compare methods"}
 
 
 def show() -> None:
     heading("Train and compare", "Teach a model your own samples, and see which method finds your tracing best.")
-    tabs = st.tabs(list(_TABS), key="train_tab", on_change="rerun")
-    for tab, show_tab in zip(tabs, _TABS.values(), strict=True):
-        if tab.open:
-            with tab:
-                show_tab()
+    with st.container():
+        page = Kept(Decision("train page", TrainPage))
+        datasets = [pick_field()] if page.value.tab == "paint" else pick_fields()
+    with open_tab(page, _TABS, key="train_tab"):
+        if page.value.tab == "paint":
+            show_painting(page, datasets[0])
+        else:
+            (show_training if page.value.tab == "train" else show_comparison)(page, datasets)

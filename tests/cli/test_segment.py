@@ -23,7 +23,7 @@ def test_segment_gives_what_python_does_and_analyse_takes_it(nanoloupe, tables, 
     assert nanoloupe("segment", tables[0], "-o", tmp_path, "--model", model).status == 0
     output, expected = tmp_path / tables[0].name, segment(read_field(tables[0]), model).table
     pd.testing.assert_frame_equal(pd.read_parquet(output)[["x", "y", *ADDED]], expected[["x", "y", *ADDED]])
-    assert read_field(output).settings["segment"]["model"] == model
+    assert read_field(output).history.settings["model"] == model
     if model == "otsu":
         assert nanoloupe("analyse", output, "-o", tmp_path / "analysis").status == 0
         assert set(pd.read_csv(tmp_path / "analysis/cells.csv")["cell"]) == set(expected["cell"]) - {0}

@@ -21,8 +21,9 @@ from engine.smlm.analysis import (
     read_analysis,
     write_analysis,
 )
-from engine.smlm.analysis.results import TABLES, read_condition
+from engine.smlm.analysis.results import TABLES
 from engine.smlm.analysis.wording import findings
+from engine.smlm.methods import methods
 from tests.smlm.patterns import cells, field_of
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "analysis-1"
@@ -172,18 +173,41 @@ def test_results_do_not_depend_on_row_order_column_style_or_executor(field, anal
 
 def test_of_several_traced_labels_the_one_named_membrane_is_used():
     traced = field_of(np.zeros((6, 2)), gt_label=[0, 1, 1, 2, 2, 2])
-    analysis = analyse(traced.with_step("gt_label_map", {"1": "nucleus", "2": "Membrane"}))
+    analysis = analyse(replace(traced, label_map={1: "nucleus", 2: "Membrane"}))
     assert analysis.cells.set_index("region")["localisations"].to_dict() == {"membrane": 3, "interior": 3}
 
 
 def test_picked_cells_equal_the_others_left_out(field, analysis):
-    picked = analyse(field.with_step("segment", {"picked_cells": [2, 5]}))
-    flagged = analyse(field.with_step("segment", {"picked_cells": [2, 5], "edge_cells": [5]}))
+    picked = analyse(field.with_history(field.history.then("segmented", picked_cells=[2, 5])))
+    flagged = analyse(replace(field, settings={"segment": {"picked_cells": [2, 5], "edge_cells": [5]}}))
     assert flagged.cells["cut_by_edge"].tolist() == [False, False, True, True]
     rest = analysis.without([("field", cell) for cell in (1, 3, 4, 6)])
     assert_same(picked, rest, ["cells", "pairs", "cross"])
     with pytest.raises(InputError, match="none of the chosen cells"):
         FieldAnalyser(field, "field", cells=[99])
+
+
+def test_the_methods_count_what_the_tests_count(field):
+    sparse = field.take((field.table["cell"] != 6) | (field.table["membrane"] == 0))  # cell 6 cannot be paired
+    picked = field.history.then("segmented", {"model": "mine"}, cells=6, picked_cells=[1, 2, 3, 4], edge_cells=[2, 5])
+    fields = {"a": field.with_history(picked), "b": sparse, "c": field, "d": field}
+    conditions = {"a": "control", "b": "control", "c": "treated", "d": "treated"}
+    analysis = analyse(fields, AnalysisSettings(eps_nm=60), conditions=conditions)
+    analysis = analysis.without([("a", 1), ("a", 6), ("c", 3)]).lacking({"e": "it lacks the channel green"})
+    pooled = compare_pooled(analysis).iloc[0]
+    assert paired_rows(analysis).loc["observed", "n"] == 19
+    for words in (
+        "Of 24 cells, 2 were not picked",
+        "2 cells were left out by hand",
+        "1 further field was excluded (it lacks the channel green)",
+        "20 cells in 4 fields, including 1 cell cut by the field's edge",
+        "(n = 19 cells)",
+        f"{pooled['membrane_n']:,} membrane and {pooled['interior_n']:,} interior clusters",
+        "2 fields of control and 2 fields of treated",
+        "eps 60 nm",
+    ):
+        assert words in methods(analysis.history)
+    assert '"smoothed"' in methods(field.history.then("smoothed"))
 
 
 def test_a_survey_follows_changed_settings(field):
@@ -227,6 +251,7 @@ def test_labels_that_are_not_whole_numbers_are_refused():
 def test_saved_results_open_again(analysis, tmp_path):
     write_analysis(analysis, tmp_path / "saved.zip")
     assert_same(read_analysis(tmp_path / "saved.zip"), analysis)
+    assert read_analysis(tmp_path / "saved.zip").history == analysis.history
     (tmp_path / "cut.zip").write_bytes((tmp_path / "saved.zip").read_bytes()[:5000])
     with pytest.raises(InputError, match=r"cut\.zip: cannot be read as a saved analysis"):
         read_analysis(tmp_path / "cut.zip")
@@ -236,7 +261,7 @@ def test_stored_samples_of_format_1_open():
     analysis = read_analysis(SAMPLES / "sample.analysis.zip")
     assert analysis.settings == AnalysisSettings(max_radius_nm=100, bin_nm=25)
     assert paired_rows(analysis).loc["observed", "n"] == 2
-    assert read_condition(SAMPLES) == "treated"
+    assert "n = 2 cells" in methods(analysis.history)
 
 
 def test_a_traced_real_field_has_denser_membranes_with_longer_clusters(data):

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from engine.smlm import read_field, write_field
+from engine.smlm.annotation import Seed, Tracing
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation import CellEdit, picked_cells, segment
-from engine.smlm.segmentation.cells import apply_edits, find_cells
+from engine.smlm.segmentation.cells import apply_edits, edits_for_seeds, find_cells
 from engine.smlm.segmentation.model import FULL_DEPTH_NM, Outlines
 from engine.smlm.simulation import simulate_field
 
@@ -52,11 +53,32 @@ def test_a_cell_is_removed_erased_or_merged(cells, edit, becomes):
     assert set(edited.seeds) == set(cells.seeds) - {left}
 
 
-def test_picks_toggle_and_stray_edits_do_nothing(cells):
-    edits = [CellEdit("pick", place) for place in (LEFT, RIGHT, LEFT, GAP)] + [CellEdit("add", (-5e3, 0.0))]
+def test_a_second_click_drops_a_pick_and_stray_edits_do_nothing(cells):
+    edits = [CellEdit("add", (-5e3, 0.0))]
+    for place in (LEFT, RIGHT, (LEFT[0] + 300, LEFT[1]), GAP):
+        edits += apply_edits(cells, edits).edits_for_click(place)
     edited = apply_edits(cells, edits)
-    assert edited.picked == set(at(cells, RIGHT))
+    assert edited.picks == {RIGHT: at(cells, RIGHT)[0]}
     np.testing.assert_array_equal(edited.image, cells.image)
+    assert apply_edits(cells, [CellEdit("toggle", place) for place in (LEFT, RIGHT, LEFT)]).picks == edited.picks
+
+
+def test_two_picks_in_what_a_new_model_calls_one_cell_do_not_cancel(cells):
+    merged = apply_edits(cells, [CellEdit("merge", RIGHT, LEFT)])
+    assert apply_edits(merged, [CellEdit("pick", LEFT), CellEdit("pick", RIGHT)]).picked == set(at(cells, RIGHT))
+
+
+def test_traced_seeds_split_make_and_erase_cells_but_leave_a_right_one_alone():
+    image = np.zeros((60, 200), np.int32)
+    image[10:50, 0:40], image[10:50, 40:120], image[10:50, 120:150] = 1, 2, 3
+    raster, inside = Raster(0, 0, 200, image.shape), (image > 0).astype(np.float32)
+    found = find_cells(Outlines(raster, inside, inside, image), 0)
+    places = [(4000, 6000), (11_000, 6000), (21_000, 6000), (36_000, 6000)]
+    tracing = Tracing([*(Seed("cell", *place) for place in places), Seed("background", 27_000, 6000)])
+    cells = apply_edits(found, edits_for_seeds(found, tracing)).image
+    assert len({0, *raster.values_at(cells, np.array(places))}) == 5
+    np.testing.assert_array_equal(cells == 1, image == 1)
+    assert raster.values_at(cells, np.array([(27_000, 6000)])) == 0
 
 
 def test_edits_are_saved_and_outlast_another_model(tmp_path):

@@ -14,12 +14,16 @@ from engine.errors import InputError
 from engine.figures.evaluation_report import evaluation_files
 from engine.figures.segmentation import OUTCOMES, overlay_picture
 from engine.smlm import Field
+from engine.smlm.field import identity
+from engine.smlm.formats import read_field, write_field
+from engine.smlm.methods import methods
+from engine.smlm.preparation import PrepareSettings, prepare
 from engine.smlm.rendering import Raster
-from engine.smlm.segmentation import EvaluationSettings, Otsu, evaluate, open_model
+from engine.smlm.segmentation import EvaluationSettings, Otsu, TrainSettings, evaluate, open_model, train, write_model
 from engine.smlm.segmentation.metrics import Curve, score
 from engine.smlm.segmentation.splits import fields_needed, split_fields
 from engine.smlm.segmentation.training import probabilities
-from engine.smlm.segmentation.truth import by_identity, truths
+from engine.smlm.segmentation.truth import by_origin, truths
 from engine.smlm.simulation import simulate_field
 
 
@@ -78,11 +82,47 @@ def test_table_uses_thresholds_from_the_training_folds(fields):
 
 def test_no_model_is_tested_on_what_it_learnt(fields):
     renamed = [replace(field.take(np.arange(len(field))[::-1]), source="copy") for field in fields]
-    most, every = (Otsu(name=f"saw {count}", trained_on=by_identity(renamed[:count])) for count in (6, 7))
+    most, every = (Otsu(name=f"saw {count}", trained_on=by_origin(renamed[:count])) for count in (6, 7))
     evaluation = evaluate([*fields, renamed[6]], EvaluationSettings((most, every)))
     assert evaluation.fields.query("set == 'test'")["given"].tolist() == [6] and len(evaluation.fields) == 7
     assert list(evaluation.calls) == ["saw 6"]
     assert [note.split(" is left out")[0] for note in evaluation.notes[:2]] == ["copy", "saw 7"]
+
+
+def test_a_model_knows_its_fields_prepared_renamed_converted_or_rescaled(fields, tmp_path):
+    for number, field in enumerate(fields[:4]):
+        (field.table[["x", "y"]] / 100).assign(gt_label=field.table["gt_label"]).to_csv(
+            tmp_path / f"{number}.csv", index=False
+        )
+
+    def read(pixel_nm):
+        return [read_field(tmp_path / f"{number}.csv", unit="px", pixel_nm=pixel_nm) for number in range(4)]
+
+    write_model(train(read(100)[:3], TrainSettings("forest")), tmp_path / "mine.safetensors")
+    changed = []
+    for number, field in enumerate(read(110)):
+        write_field(prepare(field, PrepareSettings(crop_nm=(500, 13_000, 500, 11_000))).field, tmp_path / "x.parquet")
+        changed.append(replace(read_field(tmp_path / "x.parquet"), source=f"other{number}"))
+    for seed in range(4):
+        evaluation = evaluate(changed, EvaluationSettings((tmp_path / "mine.safetensors",), folds=2, seed=seed))
+        assert evaluation.fields.query("set == 'test'")["field"].tolist() == ["other3"]
+    assert "The test set excludes 3 fields" in methods(evaluation.history)
+
+
+def test_the_shipped_model_knows_its_training_fields_once_they_are_prepared(data):
+    paths = sorted(data.glob("smlm/membrane/train/*.parquet"), key=lambda path: path.stat().st_size)[:3]
+    fields = [prepare(read_field(path), PrepareSettings(drift="off", crop_nm=(0, 3e4, 0, 4e4))).field for path in paths]
+    assert not open_model("shipped").trained_on.keys() & set(map(identity, fields))
+    with pytest.raises(InputError, match="shipped is left out: it was trained on these fields"):
+        evaluate(fields, EvaluationSettings(("shipped",), folds=2))
+
+
+def test_unfinished_tracings_are_left_out_or_named(fields):
+    unfinished = [replace(field, unfinished=("membrane",), source=f"f{n}") for n, field in enumerate(fields[:3])]
+    settings = EvaluationSettings(("otsu",), folds=2)
+    assert "f0 is left out" in evaluate([unfinished[0], *fields[3:]], settings).notes[0]
+    assert "f2 is not marked Done" in methods(evaluate(unfinished, settings).history)
+    assert "f0 is not marked Done" in methods(train(unfinished[:1], TrainSettings("forest")).history)
 
 
 def test_file_order_does_not_change_the_split(fields):

@@ -10,6 +10,7 @@ from benchmarks import known_cells
 from benchmarks.scores import aucnpr, cell_f1
 from engine.errors import InputError
 from engine.smlm import Field, read_field
+from engine.smlm.field import identity
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation import Otsu, SegmentSettings, edge_cells, open_model, segment
 from engine.smlm.segmentation.architecture import SIZES
@@ -18,7 +19,7 @@ from engine.smlm.segmentation.metrics import score
 from engine.smlm.segmentation.model_files import SHIPPED_PATH
 from engine.smlm.segmentation.tiles import map_tiles
 from engine.smlm.segmentation.training import probabilities
-from engine.smlm.segmentation.truth import identity, truths
+from engine.smlm.segmentation.truth import truths
 from engine.smlm.simulation import simulate_field
 
 ADDED = ["membrane_probability", "membrane", "cell"]

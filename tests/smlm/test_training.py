@@ -12,6 +12,7 @@ from sklearn.ensemble import RandomForestClassifier
 from benchmarks.scores import aucnpr
 from engine.errors import InputError
 from engine.smlm.annotation import label_mask
+from engine.smlm.methods import methods
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation import TrainSettings, open_model, read_model, segment, train, write_model
 from engine.smlm.segmentation.architecture import SIZES, ArrayLayers, Size, run_unet
@@ -57,9 +58,7 @@ def test_paper_size_is_the_standard_u_net():
 
 def test_fine_tuning_learns_another_label_and_reports_curves(fields):
     swapped = [
-        field.with_columns(gt_label=2 - field.table["gt_label"]).with_step(
-            "gt_label_map", {"1": "membrane", "2": "rest"}
-        )
+        replace(field.with_columns(gt_label=2 - field.table["gt_label"]), label_map={1: "membrane", 2: "rest"})
         for field in fields
     ]
     reports = []
@@ -67,7 +66,8 @@ def test_fine_tuning_learns_another_label_and_reports_curves(fields):
     assert ranking(model, swapped[2], "rest") > 0.7 > 0.1 > ranking(open_model("shipped"), swapped[2], "rest")
     steps, losses, _ = np.array([live["curves"] for live in reports if live][-1]).T
     assert steps.tolist() == [10, 20, 30, 40] and losses[-1] < losses[0]
-    assert segment(swapped[2], model).settings["segment"]["label"] == "rest"
+    told = methods(segment(swapped[2], model).history)
+    assert "rest was found with a U-Net (trained on 2 fields for 40 steps from the shipped U-Net" in told
 
 
 def test_the_best_validation_checkpoint_is_kept():

@@ -91,7 +91,7 @@ class Analysis:
         return {
             "fields": regions["field"].nunique(),
             "cells": len(cells),
-            "cut_by_edge": int(cells["cut_by_edge"].sum()),
+            "cut_by_edge": int(cells.filter(["cut_by_edge"]).sum().sum()),  # early files lack the column
             "paired_cells": int(tested.iloc[0]) if len(tested) else None,
             "clusters": clusters.value_counts().to_dict(),
             "conditions": compared,

@@ -1,17 +1,22 @@
 """Analysing the workspace's fields: which table each brings, which are held back, and the cells that are left out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from engine.errors import InputError, naming
+from engine.running.batch import ItemOutcome, run_each
 from engine.running.parallel import fan_out
 from engine.running.progress import Progress, silent
 from engine.smlm.analysis.results import Analysis, combine
 from engine.smlm.analysis.settings import AnalysisSettings
 from engine.smlm.analysis.survey import FieldAnalyser
 from engine.smlm.field import Field
+from engine.storing.fingerprint import fingerprint
 from engine.workspace.datasets import Dataset
+from engine.workspace.folder import Workspace
+from engine.workspace.library import Library
 from engine.workspace.smlm.fields import PREPARED
+from engine.workspace.smlm.kind import FIELDS
 from engine.workspace.smlm.segmentations import (
     CONDITION,
     CORRECTIONS,
@@ -21,6 +26,7 @@ from engine.workspace.smlm.segmentations import (
     bounds_of,
     lacks_only_corrections,
     moved,
+    segmented_needs,
 )
 from engine.workspace.smlm.tracings import TRACING, has_moved, labelled_field
 
@@ -30,16 +36,40 @@ def why_held_back(dataset: Dataset) -> str:
     if dataset.is_out_of_date(PREPARED):
         return "it was read again after it was prepared"
     if (result := dataset.record.results.get(SEGMENTED.id)) is None:
-        if dataset.decision(CORRECTIONS).edits:
+        if _awaits_segmentation(dataset):
             return "its cells were corrected, but it has no saved segmentation"
-        return "it was read or prepared again after it was traced" if has_moved(dataset) else ""
+        stale_strokes = has_moved(dataset) and not dataset.record.example
+        return "it was read or prepared again after it was traced; check it on the Annotate page" * stale_strokes
     if dataset.result(SEGMENTED) or lacks_only_corrections(dataset):
         return ""
-    return f"{dataset.why_out_of_date(result)} after it was segmented"
+    return f"it is out of date, as {dataset.why_out_of_date(result)} after it was segmented"
+
+
+def can_be_redone(dataset: Dataset) -> bool:
+    """Whether `redo_all` has anything to do for it."""
+    return dataset.is_out_of_date(PREPARED) or dataset.is_out_of_date(SEGMENTED) or _awaits_segmentation(dataset)
+
+
+def redo_all(datasets: Sequence[Dataset], *, progress: Progress = silent) -> list[ItemOutcome[Dataset, Dataset]]:
+    """Prepare and segment again what is out of date, each field with the settings that it had."""
+    return list(run_each(_redo, datasets, unit="fields", progress=progress))
+
+
+def _redo(dataset: Dataset) -> Dataset:
+    from engine.workspace.smlm.segmenting import segment_again
+
+    dataset = Library(Workspace(dataset.root), FIELDS).redo(dataset)
+    return segment_again(dataset) if _awaits_segmentation(dataset) else dataset
+
+
+def _awaits_segmentation(dataset: Dataset) -> bool:
+    return SEGMENTED.id not in dataset.record.results and bool(dataset.decision(CORRECTIONS).edits)
 
 
 def analysed_key(dataset: Dataset) -> str:
-    """It changes whenever `analysed_field` does."""
+    """It changes whenever `analysed_field` does. An untouched example has the same one for every visitor."""
+    if dataset.record.example and not any(need.version for need in segmented_needs(dataset)[1:]):
+        return fingerprint(dataset.id, dataset.needs(SEGMENTED))
     return dataset.key(PREPARED, TRACING, CORRECTIONS, SEGMENTED)
 
 

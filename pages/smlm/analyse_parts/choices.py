@@ -1,41 +1,97 @@
-"""What the visitor has chosen: the cell and cluster in view, and the cells that they left out."""
+"""What the visitor has chosen: the settings, the channel, and the tab, cell and cluster in view."""
 
-from collections.abc import Hashable
-from weakref import WeakKeyDictionary
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
+import msgspec
 import streamlit as st
 
-from engine.smlm.analysis import FieldAnalyser
+from engine.smlm.analysis.settings import DEFAULTS, MERGED, AnalysisSettings
+from engine.workspace.smlm.analysing import DividedField
+from pages.widgets.messages import plain
+from pages.widgets.settings import Kept, bound
 
-_CELL, _CLUSTER, _LEFT_OUT = "analyse/cell", "analyse/cluster", "analyse/left_out"
-
-
-def choose_cell(field: str, cell: int | None = None) -> None:
-    st.session_state[_CELL] = (field, cell)
-
-
-def chosen_cell(surveys: dict[str, FieldAnalyser]) -> tuple[str, int]:
-    """The (field, cell) in view; until one is chosen, the first field's cell with the most localisations."""
-    field, cell = st.session_state.get(_CELL, ("", None))
-    if field not in surveys:
-        field, cell = next(iter(surveys)), None
-    sizes = surveys[field].cell_sizes
-    return field, cell if cell in sizes else max(sizes, key=sizes.__getitem__)
+_CLUSTER = "analyse/cluster"
 
 
-def choose_cluster(view: Hashable, cluster: int | None) -> None:
-    """`view` stands for the cell and the settings, since a cluster's number means nothing under others."""
-    st.session_state[_CLUSTER] = {view: cluster}
+@dataclass(frozen=True)
+class AnalysePage:
+    """`shown` is the id of the field on the map, and `pair` the two channels whose cross-correlation is drawn."""
+
+    eps_nm: Annotated[float, msgspec.Meta(ge=10, le=300)] = DEFAULTS.eps_nm
+    min_points: Annotated[int, msgspec.Meta(ge=2, le=50)] = DEFAULTS.min_points
+    max_radius_nm: Annotated[float, msgspec.Meta(ge=100, le=2000)] = DEFAULTS.max_radius_nm
+    bin_nm: Annotated[float, msgspec.Meta(ge=2, le=100)] = DEFAULTS.bin_nm
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**32)] = DEFAULTS.seed
+    channel: str = MERGED
+    tab: Literal["clusters", "pairs", "tables", "conditions", "report"] = "clusters"
+    measure: Literal["localisations", "length_nm", "area_nm2", "density_per_um2"] = "localisations"
+    pooled: bool = False
+    pair: tuple[str, ...] = ()
+    shown: str = ""
+    cell: int | None = None
 
 
-def chosen_cluster(view: Hashable) -> int | None:
-    return st.session_state.get(_CLUSTER, {}).get(view)
+def ask_settings(page: Kept[AnalysePage]) -> AnalysisSettings:
+    help_ = "DBSCAN links localisations that are this close. A larger eps merges neighbouring clusters."
+    eps_nm = page.draw(st.slider, "eps_nm", "DBSCAN eps (nm)", 10.0, 300.0, step=5.0, format="%g", help=help_)
+    help_ = "A cluster grows from localisations with at least this many within eps, themselves included."
+    min_points = page.draw(st.slider, "min_points", "Minimum points", 2, 50, help=help_)
+    with st.expander("More settings"):
+        look = {"step": 100.0, "format": "%g", "help": "How far the pair statistics go."}
+        max_radius_nm = page.draw(st.number_input, "max_radius_nm", "Maximum radius (nm)", 100.0, 2000.0, **look)
+        bin_nm = page.draw(st.number_input, "bin_nm", "Bin width (nm)", 2.0, 100.0, step=1.0, format="%g")
+        seed = page.draw(st.number_input, "seed", "Seed", 0, 2**32, help="Draws other controls.")
+    return AnalysisSettings(eps_nm, min_points, max_radius_nm, bin_nm, seed=seed)
 
 
-def left_out_of(survey: FieldAnalyser) -> set[int]:
-    """The cells left out of one field, to change in place. Segmenting it again renumbers them, and starts afresh."""
-    return st.session_state.setdefault(_LEFT_OUT, WeakKeyDictionary()).setdefault(survey, set())
+def ask_channel(page: Kept[AnalysePage], fields: Mapping[str, DividedField]) -> str:
+    channels = list(dict.fromkeys(channel for field in fields.values() for channel in field.analyser.channels))
+    channel = page.value.channel if page.value.channel in channels else MERGED
+    if len(channels) > 1:
+        bound(
+            st.selectbox,
+            "analysed_channel",
+            channel,
+            lambda name: page.change(channel=name),
+            "Channel",
+            channels,
+            format_func=lambda name: "All merged" if name == MERGED else name,
+            help="Channels are matched between fields by name. Fields without this one are left out.",
+        )
+    if channel != page.value.channel:
+        st.warning(f"None of these fields has the channel {plain(page.value.channel)}, so all are merged.")
+    return channel
 
 
-def left_out(surveys: dict[str, FieldAnalyser]) -> set[tuple[str, int]]:
-    return {(name, cell) for name, survey in surveys.items() for cell in left_out_of(survey)}
+@dataclass(frozen=True)
+class Selection:
+    """The cell in view among `fields`, which are by name."""
+
+    page: Kept[AnalysePage]
+    fields: Mapping[str, DividedField]
+
+    @property
+    def chosen(self) -> tuple[str, int]:
+        """(field, cell); until one is chosen, the first field's cell with the most localisations."""
+        view = self.page.value
+        name = next((name for name, field in self.fields.items() if field.dataset.id == view.shown), None)
+        sizes = self.fields[name or next(iter(self.fields))].analyser.cell_sizes
+        cell = view.cell if name and view.cell is not None and view.cell in sizes else max(sizes, key=sizes.__getitem__)
+        return name or next(iter(self.fields)), cell
+
+    def choose(self, field: str, cell: int | None = None) -> None:
+        self.page.change(shown=self.fields[field].dataset.id, cell=cell)
+
+    def cluster(self) -> int | None:
+        cluster: int | None = st.session_state.get(_CLUSTER, {}).get(self._cluster_view())
+        return cluster
+
+    def choose_cluster(self, cluster: int | None) -> None:
+        st.session_state[_CLUSTER] = {self._cluster_view(): cluster}
+
+    def _cluster_view(self) -> Hashable:
+        """A cluster's number means nothing in another table or cell, or under other settings."""
+        (field, cell), view = self.chosen, self.page.value
+        return self.fields[field].analyser.history.key, cell, view.channel, view.eps_nm, view.min_points

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import cast
+from functools import partial, reduce
+from typing import Literal, cast, get_args
 
 import numpy as np
 import streamlit as st
@@ -13,13 +13,19 @@ from engine.figures.regions import probability_picture, with_cells, with_mask
 from engine.figures.style import ORANGE
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation import edits
-from engine.smlm.segmentation.cells import Cells, apply_edits
-from engine.smlm.segmentation.pipeline import regions_of
-from engine.smlm.segmentation.regions import Regions
-from engine.smlm.segmentation.saving import Draft, changing_corrections, read_corrections
+from engine.smlm.segmentation.cells import Cells
+from engine.smlm.segmentation.pipeline import Regions
+from engine.smlm.words import counted
+from engine.storing.fingerprint import fingerprint
+from engine.workspace.smlm.fields import PREPARED
+from engine.workspace.smlm.segmentations import CORRECTIONS, Corrections
+from engine.workspace.smlm.segmenting import Draft
+from engine.workspace.smlm.tracings import TRACING
 from pages.smlm.viewer import Action, Marker, Tool, field_viewer
+from pages.widgets.messages import showing_errors
 
-LAYERS = ("Image", "Probability", "Membrane", "Cells")
+Layer = Literal["image", "probability", "membrane", "cells"]
+LAYERS = get_args(Layer)
 _TOOLS = (
     Tool("pick", "Pick", "click", "Click the cells to analyse; with none picked, all are.", "#FFFFFF", "p"),
     Tool("add", "Add seed", "click", "Click to split a cell there, or to make a missing one.", "#FFFFFF", "a"),
@@ -27,30 +33,30 @@ _TOOLS = (
     Tool("merge", "Merge", "click", "Click two cells to join them.", ORANGE, "m"),
     Tool("erase", "Not a cell", "click", "Click a cell to make it background.", ORANGE, "e"),
 )
-# Above this, writing the table after each click would be felt; the corrections themselves are still saved.
-_ROWS_SAVED_PER_CLICK = 1_000_000
 
 
-def show_canvas(draft: Draft, layer: str, looks: Sequence[ChannelLook], log: bool) -> None:
-    entry, maps, editing = draft.entry, draft.maps, layer == "Cells"
-    cells, regions, marked = _corrected(entry.key("prepared"), draft.key(), draft)
-    corrections = read_corrections(entry, draft.field)
+def show_canvas(draft: Draft, layer: Layer, looks: Sequence[ChannelLook], log: bool) -> None:
+    dataset, segmenter, editing = draft.dataset, draft.segmenter, layer == "cells"
+    key = fingerprint(dataset.key(PREPARED, TRACING, CORRECTIONS), segmenter.model.key, draft.choice)
+    (cells, regions, marked), corrections, maps = _corrected(key, draft), draft.corrections(), segmenter.prediction
+    with st.container():
+        _warn_of_missed_picks(draft, cells)
 
     def overlay(picture: np.ndarray, raster: Raster) -> np.ndarray:
-        if layer == "Probability":
+        if layer == "probability":
             return probability_picture(maps.probability, maps.raster, raster)
-        if layer == "Membrane":
+        if layer == "membrane":
             return with_mask(picture, raster, regions.membrane, regions.raster)
         return with_cells(picture, raster, regions, cells.picked) if editing else picture
 
-    status = f"{marked:,} of {len(draft.field):,} are {draft.model.label} · {len(cells.seeds)} cells"
+    status = f"{marked:,} of {len(segmenter.field):,} are {segmenter.model.label} · {counted(len(cells.seeds), 'cell')}"
     status += f", {len(cells.cut_by_edge)} cut by the edge (*)" if cells.cut_by_edge else ""
     status += f", {len(cells.picked)} picked" if cells.picked else ""
     field_viewer(
-        draft.field,
+        segmenter.field,
         key="cells",
-        scene=entry.id,
-        looks=[replace(look, visible=False) for look in looks] if layer == "Probability" else looks,
+        scene=dataset.id,
+        looks=[replace(look, visible=False) for look in looks] if layer == "probability" else looks,
         log=log,
         overlay=overlay,
         markers=_markers(cells, st.session_state.get(_merging(draft))) if editing else (),
@@ -58,15 +64,26 @@ def show_canvas(draft: Draft, layer: str, looks: Sequence[ChannelLook], log: boo
         tools=_TOOLS if editing else (),
         on_actions=partial(_correct, draft),
         history=(bool(corrections.edits), bool(corrections.undone)) if editing else None,
-        height="calc(100vh - 320px)",
+        height="calc(100vh - 375px)",
     )
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def _corrected(field_key: str, draft_key: str, _draft: Draft) -> tuple[Cells, Regions, int]:
-    cells = apply_edits(_draft.found, _draft.edits())
-    regions = regions_of(_draft.maps, cells, _draft.settings.threshold_for(_draft.model))
-    return cells, regions, int(regions.raster.values_at(regions.membrane, _draft.field.xy).sum())
+def _corrected(key: str, _draft: Draft) -> tuple[Cells, Regions, int]:
+    regions = _draft.segmenter.regions(_draft.choice, cells := _draft.cells())
+    return cells, regions, int(regions.raster.values_at(regions.membrane, _draft.segmenter.field.xy).sum())
+
+
+def _warn_of_missed_picks(draft: Draft, cells: Cells) -> None:
+    def drop() -> None:
+        with showing_errors():
+            draft.correct(lambda saved: saved.adding(*(edits.CellEdit("unpick", place) for place in missed)))
+
+    if missed := cells.picks_in(0):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            held = "" if cells.picked else ", so Analyse holds this field back"
+            st.warning(f"No cell is left at {len(missed)} of your picks{held}.")
+            st.button(f"Drop {counted(len(missed), 'pick')}", on_click=drop)
 
 
 def _markers(cells: Cells, merging: tuple[float, float] | None) -> list[Marker]:
@@ -80,26 +97,29 @@ def _markers(cells: Cells, merging: tuple[float, float] | None) -> list[Marker]:
 
 def _merging(draft: Draft) -> str:
     """The session's key for the first of a merge's two clicks."""
-    return f"segment/merging/{draft.entry.id}"
+    return f"segment/merging/{draft.dataset.id}"
 
 
 def _correct(draft: Draft, actions: list[Action]) -> None:
-    with changing_corrections(draft.entry, draft.field) as corrections:
-        for action in (action for action in actions if action.scene == draft.entry.id):
-            first = st.session_state.pop(_merging(draft), None)
-            if action.tool == "redo":
-                corrections.redo()
-            elif action.tool == "undo":
-                if not first:
-                    corrections.undo()
-            elif action.tool != "merge":
-                corrections.add(edits.CellEdit(cast(edits.Action, action.tool), _place(action)))
-            elif first:
-                corrections.add(edits.CellEdit("merge", first, _place(action)))
-            else:
-                st.session_state[_merging(draft)] = _place(action)
-    if len(draft.field) <= _ROWS_SAVED_PER_CLICK:
-        draft.save()
+    draft.correct(lambda saved: reduce(partial(_after, draft), actions, saved))
+
+
+def _after(draft: Draft, corrections: Corrections, action: Action) -> Corrections:
+    if action.scene != draft.dataset.id:
+        return corrections
+    first = st.session_state.pop(_merging(draft), None)
+    if action.tool == "redo":
+        return corrections.redoing()
+    if action.tool == "undo":
+        return corrections if first else corrections.undoing()
+    if action.tool == "pick":
+        return corrections.adding(*draft.cells(corrections).edits_for_click(_place(action)))
+    if action.tool != "merge":
+        return corrections.adding(edits.CellEdit(cast(edits.Action, action.tool), _place(action)))
+    if first:
+        return corrections.adding(edits.CellEdit("merge", first, _place(action)))
+    st.session_state[_merging(draft)] = _place(action)
+    return corrections
 
 
 def _place(action: Action) -> tuple[float, float]:

@@ -1,118 +1,85 @@
-"""The model and its settings. They follow each field's saved result until the user changes one, and then stay."""
+"""The model and its settings, which are kept with each field."""
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import streamlit as st
 
-from engine.smlm.annotation import labelled_field
-from engine.smlm.library import LibraryField
-from engine.smlm.segmentation import model_store
+from engine.history import History
 from engine.smlm.segmentation.evaluation import METHODS
 from engine.smlm.segmentation.model import Model
-from engine.smlm.segmentation.model_files import MODEL_SUFFIX, SHIPPED, read_model, saved_models, write_model
-from engine.smlm.segmentation.pipeline import SegmentSettings
-from engine.smlm.segmentation.saving import Receipt
+from engine.smlm.segmentation.model_files import MODEL_SUFFIX, read_model, write_model
+from engine.smlm.segmentation.settings import SHIPPED
+from engine.smlm.words import name_of_all
 from engine.storing.files import as_bytes
-from engine.storing.fingerprint import fingerprint
-from pages.smlm.model_sources import (
-    ask_cellpose_weights,
-    cellpose_model,
-    named_model,
-    take_files,
-    want_model,
-    wanted_model,
-)
+from engine.workspace.datasets import Dataset
+from engine.workspace.smlm import models
+from engine.workspace.smlm.fields import prepared_history
+from engine.workspace.smlm.segmentations import SegmentChoice
+from engine.workspace.smlm.tracings import labelled_field
+from pages.smlm.model_sources import ask_cellpose_weights, load_model, take_files
 from pages.widgets.files import download
-from pages.widgets.messages import plain, showing_errors
 from pages.widgets.session import current_workspace
+from pages.widgets.settings import Kept, bound
 
-_TITLES = {
-    **{name: METHODS[name] for name in (SHIPPED, "otsu", model_store.CELLPOSE)},
-    model_store.ILASTIK: "Ilastik's results",
-}
+_TITLES = {**{name: METHODS[name] for name in (SHIPPED, "otsu", models.CELLPOSE)}, models.ILASTIK: "Ilastik's results"}
 _OUTLINES = {"network": "The shipped network", "membrane": "This model's membrane"}
 
 
-def choose_model(receipt: Receipt | None, entries: list[LibraryField]) -> tuple[Model, str] | None:
-    """The model and its fingerprint, or None while it still lacks its files."""
-    names = list(dict.fromkeys([*_TITLES, *saved_models(current_workspace())]))
-    wishes = wanted_model(), receipt.model if receipt else None, SHIPPED
-    st.session_state["model"] = next(wish for wish in wishes if wish in names)
-    name = st.selectbox(
+def choose_model(kept: Kept[SegmentChoice], datasets: list[Dataset]) -> Model | None:
+    """None while the chosen model lacks its files."""
+    name, names = kept.value.model, list(dict.fromkeys([*_TITLES, *models.saved_models(current_workspace())]))
+    bound(
+        st.selectbox,
+        "model",
+        name if name in names else None,
+        lambda name: kept.change(model=name or SHIPPED, threshold=None),
         "Model",
         names,
         format_func=lambda name: _TITLES.get(name, name),
-        key="model",
-        on_change=lambda: want_model(st.session_state["model"]),
         help="The shipped U-Net needs no tracing. Models from the Train page are listed last.",
     )
-    if name == model_store.ILASTIK:
-        model = _ask_ilastik(entries)
-        return (model, fingerprint(model)) if model else None
-    if name == model_store.CELLPOSE:
-        return cellpose_model(weights) if (weights := ask_cellpose_weights()) else None
-    return named_model(name)
+    if name == models.ILASTIK:
+        return _ask_ilastik(datasets)
+    if name not in names or (name == models.CELLPOSE and not ask_cellpose_weights()):
+        return None
+    return load_model(name)
 
 
-def choose_settings(model: Model, model_key: str, receipt: Receipt | None) -> SegmentSettings:
-    start = receipt.settings if receipt else SegmentSettings()
+def choose_settings(kept: Kept[SegmentChoice], model: Model) -> None:
     own = min(max(round(model.threshold, 2), 0.01), 0.99)
-    saved = start.threshold if receipt and receipt.model == model.name else None
-    threshold = st.slider(
+    shown = own if kept.value.threshold is None else kept.value.threshold
+    bound(
+        st.slider,
+        "threshold",
+        shown,
+        lambda threshold: kept.change(threshold=None if threshold == own else threshold),
         "Threshold",
-        0.01,
-        0.99,
+        min(shown, 0.01),
+        max(shown, 0.99),
         step=0.01,
         disabled=model.method == "otsu",
         help=f"A localisation is marked where its probability is at least this. The model's own is {own:g}.",
-        **_following(f"threshold/{model_key}", saved or own),
     )
     with st.expander("More settings"):
-        outlines = st.radio(
-            "Outline cells from",
-            list(_OUTLINES),
-            format_func=_OUTLINES.__getitem__,
-            help="The network also sees cells whose membrane has gaps; otherwise cells lie between membranes.",
-            **_following("outlines", start.outlines),
-        )
-        smallest = st.number_input(
-            "Smallest cell (µm²)",
-            0.0,
-            step=1.0,
-            format="%g",
-            help="Smaller pieces join their neighbours.",
-            **_following("smallest", float(start.smallest_cell_um2)),
-        )
-    return SegmentSettings(None if threshold == own else threshold, outlines, smallest)
+        help_ = "The network also sees cells whose membrane has gaps; otherwise cells lie between membranes."
+        kept.draw(st.radio, "outlines", "Outline cells from", list(_OUTLINES), format_func=_OUTLINES.get, help=help_)
+        help_ = "Smaller pieces join their neighbours."
+        kept.draw(st.number_input, "smallest_cell_um2", "Smallest cell (µm²)", 0.0, step=1.0, format="%g", help=help_)
 
 
-def offer_model_files(model: Model | None) -> None:
+def offer_model_files(kept: Kept[SegmentChoice], model: Model | None) -> None:
     def add(paths: list[Path]) -> None:
-        want_model(model_store.keep_model(read_model(paths[0]), current_workspace(), paths[0].stem))
-
-    def delete(name: str) -> None:
-        with showing_errors():
-            model_store.delete_model(current_workspace(), name)
+        kept.change(model=models.keep_model(read_model(paths[0]), current_workspace(), paths[0].stem), threshold=None)
 
     with st.expander("Model files"):
         take_files("Add a model", add, key="model_file")
         if model and model.name not in _TITLES:
             download("This model", partial(as_bytes, write_model, model), model.name + MODEL_SUFFIX)
-            with st.popover("Delete this model", icon=":material/delete:"):
-                st.caption("This cannot be undone. Fields that it has segmented keep their results.")
-                st.button(f"Delete {plain(model.name)}", on_click=delete, args=(model.name,))
+        st.caption("Saved models are listed, and can be deleted, on the Workspace page.")
 
 
-def _following(name: str, saved: object) -> dict[str, Any]:
-    """Options for a widget that shows `saved` until the user sets it."""
-    key, chosen = f"segment/{name}", f"segment/chosen/{name}"
-    st.session_state[key] = st.session_state.get(chosen, saved)
-    return {"key": key, "on_change": lambda: st.session_state.update({chosen: st.session_state[key]})}
-
-
-def _ask_ilastik(entries: list[LibraryField]) -> Model | None:
+def _ask_ilastik(datasets: list[Dataset]) -> Model | None:
     from engine.smlm.segmentation.ilastik import write_ilastik_zip
 
     workspace = current_workspace()
@@ -120,10 +87,11 @@ def _ask_ilastik(entries: list[LibraryField]) -> Model | None:
         st.caption("1. Export every field's image, with its tracing as labels.")
         download(
             "Images for Ilastik",
-            lambda: as_bytes(write_ilastik_zip, [labelled_field(entry) for entry in entries]),
-            "for-ilastik.zip",
+            lambda: as_bytes(write_ilastik_zip, [labelled_field(dataset) for dataset in datasets]),
+            f"{name_of_all([dataset.name for dataset in datasets])}.for-ilastik.zip",
+            history=History.of("exported for Ilastik", list(map(prepared_history, datasets))),
         )
         st.caption("2. Add Ilastik's Probabilities files and, for its cells, the Multicut Segmentation files.")
-        keep = partial(model_store.keep_ilastik_results, workspace=workspace)
+        keep = partial(models.keep_ilastik_results, workspace=workspace)
         take_files("Ilastik's results", keep, key="ilastik_results", multiple=True)
-    return model_store.kept_ilastik(workspace)
+    return models.kept_ilastik(workspace)

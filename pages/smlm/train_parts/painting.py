@@ -8,22 +8,24 @@ import streamlit as st
 from engine.figures.fields import ChannelLook, tint
 from engine.figures.regions import with_mask
 from engine.figures.style import BLUE, RED
-from engine.smlm.annotation import Clear, Tracing, changing_tracing, read_tracing, shared_labels
+from engine.smlm.annotation import Clear, Tracing
 from engine.smlm.field import Field
-from engine.smlm.library import LibraryField
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.forest import Forest, learn_from_strokes
 from engine.smlm.segmentation.model import Prediction
-from engine.smlm.segmentation.model_store import keep_model
-from pages.navigation import page
+from engine.workspace.datasets import Dataset
+from engine.workspace.smlm.fields import PREPARED
+from engine.workspace.smlm.models import keep_model
+from engine.workspace.smlm.tracings import SCRIBBLES, changing_tracing, shared_labels
 from pages.smlm.display import choose_display
-from pages.smlm.field_picker import choose_field, load, pick_field
-from pages.smlm.model_sources import want_model
+from pages.smlm.field_picker import load
+from pages.smlm.model_sources import segment_with
 from pages.smlm.tracing_canvas import save_actions
-from pages.smlm.train_parts.traced import pick_label
+from pages.smlm.train_parts.traced import TrainPage, pick_label
 from pages.smlm.viewer import Tool, field_viewer
 from pages.widgets.messages import showing_errors
 from pages.widgets.session import current_workspace
+from pages.widgets.settings import Kept
 
 _TOOLS = (
     Tool("brush", "Brush", "brush", "Paint along a stretch of the label.", RED, "b"),
@@ -31,19 +33,18 @@ _TOOLS = (
 )
 
 
-def show_painting() -> None:
-    entry = pick_field()
-    field, label = load(entry, "prepared"), pick_label(shared_labels(entry))
+def show_painting(page: Kept[TrainPage], dataset: Dataset) -> None:
+    field, label = load(dataset), pick_label(page, shared_labels(dataset))
     with st.sidebar, st.expander("Channels"):
         looks, log = choose_display(field)
-    _paint(entry, field, label, looks, log)
+    _paint(dataset, field, label, looks, log)
 
 
 @st.fragment
-def _paint(entry: LibraryField, field: Field, label: str, looks: list[ChannelLook], log: bool) -> None:
+def _paint(dataset: Dataset, field: Field, label: str, looks: list[ChannelLook], log: bool) -> None:
     with showing_errors():
-        strokes = read_tracing(entry, "scribbles")
-        forest, maps, marked = _learn(entry.key("prepared"), strokes.key, label, field, strokes) or (None, None, 0)
+        strokes = dataset.decision(SCRIBBLES)
+        forest, maps, marked = _learn(dataset.key(PREPARED), strokes.key, label, field, strokes) or (None, None, 0)
 
         def overlay(picture: np.ndarray, raster: Raster) -> np.ndarray:
             if forest and maps:
@@ -51,37 +52,35 @@ def _paint(entry: LibraryField, field: Field, label: str, looks: list[ChannelLoo
             painted, other = _masks(strokes, raster, label)
             return tint(tint(picture, painted, RED, 0.6), other, BLUE, 0.6)
 
-        _offer_actions(entry, forest, bool(strokes.edits))
+        _offer_actions(dataset, forest, bool(strokes.edits))
         found = f"The forest marks {marked:,} of {len(field):,} localisations, in yellow. Paint where it is wrong."
         field_viewer(
             field,
             key="scribbles",
-            scene=entry.id,
+            scene=dataset.id,
             looks=looks,
             log=log,
             overlay=overlay,
             status=found if forest else "It needs one stroke with each brush.",
             tools=_TOOLS,
-            on_actions=partial(save_actions, sheet="scribbles"),
+            on_actions=partial(save_actions, sheet=SCRIBBLES),
             labels={label: RED},
-            history=(bool(strokes.edits), bool(strokes.undone)),
+            steps=strokes,
             durable=True,
-            height="calc(100vh - 380px)",
+            height="calc(100vh - 435px)",
         )
 
 
-def _offer_actions(entry: LibraryField, forest: Forest | None, painted: bool) -> None:
+def _offer_actions(dataset: Dataset, forest: Forest | None, painted: bool) -> None:
     def clear() -> None:
-        with showing_errors(), changing_tracing(entry, "scribbles") as strokes:
+        with showing_errors(), changing_tracing(dataset, SCRIBBLES) as strokes:
             strokes.add(Clear())
 
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("Paint a little of what is the label, and of what is not. Your tracing stays as it is.")
         st.button("Start again", on_click=clear, disabled=not painted)
         if st.button("Save and segment with it", type="primary", disabled=forest is None) and forest:
-            want_model(keep_model(forest, current_workspace(), f"painted {forest.label}"))
-            choose_field(entry)
-            st.switch_page(page("segment"))
+            segment_with(keep_model(forest, current_workspace(), f"painted {forest.label}"), dataset)
 
 
 def _masks(strokes: Tracing, raster: Raster, label: str) -> tuple[np.ndarray, np.ndarray]:

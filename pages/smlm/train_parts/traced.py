@@ -1,47 +1,57 @@
 """Choosing the fields and the label to learn from."""
 
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import msgspec
 import streamlit as st
 
-from engine.smlm.annotation import MEMBRANE, is_done, read_tracing, shared_labels, traced_labels
-from engine.smlm.library import LibraryField
-from pages.smlm.field_picker import pick_fields
+from engine.smlm.annotation import MEMBRANE
+from engine.workspace.datasets import Dataset
+from engine.workspace.smlm.training import tracing_key, true_labels
 from pages.widgets.charts import page_progress
 from pages.widgets.messages import plain, showing_errors
+from pages.widgets.settings import Kept
+
+Steps = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
+Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 
 
-def pick_traced() -> tuple[list[LibraryField], str]:
-    """The chosen fields in which the chosen label is traced throughout, and that label."""
-    entries, labels = pick_fields(), {}
+@dataclass(frozen=True)
+class TrainPage:
+    tab: Literal["train", "paint", "compare"] = "train"
+    label: str = MEMBRANE
+
+
+def pick_traced(page: Kept[TrainPage], datasets: list[Dataset]) -> tuple[list[Dataset], str]:
+    """The fields in which the chosen label is traced throughout, and that label."""
+    labels = {}
     with st.container(), page_progress() as progress:
-        for done, entry in enumerate(entries):
-            progress(done / len(entries), "Reading the tracings")
+        for done, dataset in enumerate(datasets):
+            progress(done / len(datasets), "Reading the tracings")
             with showing_errors():
-                labels[entry.id] = _traced_labels(tracing_key(entry), is_done(entry), entry)
-    label = pick_label([name for names in labels.values() for name in names])
+                labels[dataset.id] = _true_labels(tracing_key(dataset), dataset)
+    label = pick_label(page, [name for names in labels.values() for name in names])
     wanted = label.casefold()
     finished = {id_: done for id_, own in labels.items() for name, done in own.items() if name.casefold() == wanted}
-    traced = [entry for entry in entries if finished.get(entry.id)]
-    st.sidebar.caption(f"Fields in which it is traced: {len(traced)} of {len(entries)}")
+    traced = [dataset for dataset in datasets if finished.get(dataset.id)]
+    st.sidebar.caption(f"Fields in which it is traced: {len(traced)} of {len(datasets)}")
     with st.container():
-        if unfinished := [entry.name for entry in entries if finished.get(entry.id) is False]:
+        if unfinished := [dataset.name for dataset in datasets if finished.get(dataset.id) is False]:
             st.info(
                 f"Left out until you press Done on the Annotate page: {plain(', '.join(unfinished))}. "
-                "What is not traced yet would be learnt as background."
+                "Only a finished tracing can stand for the truth."
             )
     return traced, label
 
 
-def pick_label(names: list[str]) -> str:
-    choices = list({name.casefold(): name for name in [*names, MEMBRANE][::-1]}.values())[::-1]
-    help_ = "Any label from the Annotate page can be learnt."
-    return st.sidebar.selectbox("Label", choices, key="target_label", persist_state="session", help=help_)
-
-
-def tracing_key(entry: LibraryField) -> tuple[str, ...]:
-    """It changes whenever the field's labelled table does."""
-    return entry.key("prepared"), read_tracing(entry).key, *shared_labels(entry)
+def pick_label(page: Kept[TrainPage], names: list[str]) -> str:
+    choices = {name.casefold(): name for name in [*names, MEMBRANE, page.value.label]}
+    with st.sidebar:
+        help_ = "Any label from the Annotate page can be learnt."
+        return str(page.draw(st.selectbox, "label", "Label", list(choices.values()), help=help_))
 
 
 @st.cache_resource(max_entries=1024, show_spinner=False)
-def _traced_labels(key: tuple[str, ...], done: bool, _entry: LibraryField) -> dict[str, bool]:
-    return traced_labels(_entry)
+def _true_labels(key: str, _dataset: Dataset) -> dict[str, bool]:
+    return true_labels(_dataset)
