@@ -19,13 +19,13 @@ _HALVES = {
 
 def show() -> None:
     st.header("Nanoloupe", anchor=False)
-    st.caption("Look at membrane proteins at the nanoscale. Every page opens on an example, so you need no files yet.")
+    st.markdown("Look at membrane proteins at the nanoscale. Every page opens on an example, so you need no files yet.")
     for column, (section, (title, caption)) in zip(st.columns(2, gap="large"), _HALVES.items(), strict=True):
         with column:
             st.subheader(title, anchor=False)
             st.image(ASSETS / f"{section.lower()}.png", width="stretch")
-            st.caption(caption)
+            st.markdown(caption)
             with st.container(gap="xsmall"):
                 for address, entry in PAGES.items():
                     if entry.section == section:
-                        link_to(address, f"**{entry.title}** :gray[· {entry.purpose}]")
+                        link_to(address, f"**{entry.title}** · {entry.purpose}")

@@ -25,6 +25,7 @@ class Entry:
 # By address. A page's module, and the libraries behind it, do not delay the server's start.
 PAGES = {
     "home": Entry("", "Home", "home", "pages.home"),
+    "workspace": Entry("", "Workspace", "folder_open", "pages.workspace"),
     "designer": Entry("AFM", "SimAFM designer", "tune", "pages.afm.designer", "See how a structure will look"),
     "quality-map": Entry(
         "AFM", "Quality map", "grid_on", "pages.afm.quality_map", "Find the tip and pixel size you need"
