@@ -97,10 +97,6 @@ class Field:
         """The same rows with columns added or replaced."""
         return replace(self, table=self.table.assign(**columns))
 
-    def with_step(self, name: str, settings: Any) -> "Field":
-        """The same field, recording that step `name` ran with these settings."""
-        return replace(self, settings={**self.settings, name: settings})
-
     def take(self, rows: np.ndarray) -> "Field":
         """The rows chosen by indices or a mask."""
         return replace(self, table=self.table.iloc[rows].reset_index(drop=True))

@@ -106,7 +106,9 @@ def simulate_field(
     history = simulation_history(seed, size_nm, density, raw, aliases=(identity_of(rows["x"].to_numpy()),))
     labels = {} if raw else {0: "background", 1: "membrane"}
     recorded = history.with_outcome(rows=len(rows))
-    field = Field(rows, CHANNEL_NAMES, history.origins[0].name, label_map=labels, recorded=recorded)
+    field = Field(
+        rows, CHANNEL_NAMES, f"Simulated {'raw ' if raw else ''}field {seed + 1}", label_map=labels, recorded=recorded
+    )
     return SimulatedField(field, membrane, cell, blink, drift, beads)
 
 
@@ -120,7 +122,8 @@ def simulation_history(
 ) -> History:
     """That of the field which `simulate_field` makes with these settings."""
     settings = {"seed": int(seed), "size_nm": list(map(float, size_nm)), "density": float(density), "raw": raw}
-    origin = Origin(f"Simulated {'raw ' if raw else ''}field {seed + 1}", fingerprint(settings)[:16], True, aliases)
+    name = "Simulated raw field" if raw else f"Simulated field {seed + 1}"
+    origin = Origin(name, fingerprint(settings)[:16], True, aliases)
     return History.start(origin, settings, step=SIMULATED)
 
 

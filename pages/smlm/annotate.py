@@ -2,42 +2,40 @@
 
 import secrets
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
 import msgspec
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from engine.errors import InputError
 from engine.figures.fields import ChannelLook
-from engine.history import History
 from engine.smlm.annotation import Clear
 from engine.smlm.field import Field
+from engine.smlm.methods import methods
 from engine.storing.files import as_bytes
 from engine.workspace.datasets import Dataset
 from engine.workspace.decisions import Decision
-from engine.workspace.smlm.fields import PREPARED, prepared_history
+from engine.workspace.smlm.fields import PREPARED
 from engine.workspace.smlm.label_files import LABEL_PIXEL_NM, write_label_image, write_labelled, write_labelled_set
 from engine.workspace.smlm.tracings import (
     LONGEST_LABEL,
-    TRACING,
     add_label,
     confirm_strokes,
     has_moved,
     is_done,
-    labelled_field,
     mark_done,
     record_edits,
 )
 from pages.navigation import link_to
 from pages.smlm.display import choose_display
-from pages.smlm.field_picker import available_fields, choose_field, load, pick_field
+from pages.smlm.field_picker import available_fields, choose_field, load, pick_field_in
 from pages.smlm.tracing_canvas import tracing_canvas
 from pages.widgets.files import download
 from pages.widgets.messages import heading, showing_errors
 from pages.widgets.settings import Kept
+from pages.widgets.subject import describe_subject, subject_row
 
 # The second click of a double click would land on the next field's Done. The file of an export is made first, so that
 # it follows what was just typed and a fault can be shown; its hidden download button is then pressed for the user.
@@ -74,7 +72,7 @@ def show() -> None:
     st.html(_HIDDEN)
     with st.container(key="scripts"):
         st.html(_SCRIPT, unsafe_allow_javascript=True)
-    dataset = pick_field(history=_history)
+    dataset = pick_field_in(row := subject_row())
     datasets, page = available_fields(beside=dataset), Kept(Decision("annotate", _Page))
     field = load(dataset)
     _step_through(dataset, datasets)
@@ -89,26 +87,19 @@ def show() -> None:
     with st.container():
         if has_moved(dataset):
             _warn_of_moved_rows(dataset)
-    _trace(dataset, field, looks, log, page.value.opacity)
-
-
-def _history(dataset: Dataset) -> History:
-    with suppress(InputError):  # the page says why, further down
-        return _traced_history(dataset.key(PREPARED, TRACING), dataset)
-    return prepared_history(dataset)
-
-
-@st.cache_resource(max_entries=32, show_spinner=False)
-def _traced_history(key: str, _dataset: Dataset) -> History:
-    return labelled_field(_dataset, load(_dataset)).history
+    _trace(dataset, field, looks, log, page.value.opacity, row)
 
 
 @st.fragment
-def _trace(dataset: Dataset, field: Field, looks: list[ChannelLook], log: bool, opacity: float) -> None:
+def _trace(
+    dataset: Dataset, field: Field, looks: list[ChannelLook], log: bool, opacity: float, row: DeltaGenerator
+) -> None:
     with showing_errors():
         if dataset.refreshed().key(PREPARED) != dataset.key(PREPARED):  # in another tab
             st.rerun()
-        tracing_canvas(dataset, field, looks=looks, log=log, opacity=opacity)
+        history = tracing_canvas(dataset, field, looks=looks, log=log, opacity=opacity)
+        with row:
+            describe_subject(dataset.name, history, methods)
 
 
 def _warn_of_moved_rows(dataset: Dataset) -> None:
@@ -116,13 +107,12 @@ def _warn_of_moved_rows(dataset: Dataset) -> None:
         with showing_errors():
             confirm_strokes(dataset)
 
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.warning(
-            "This field was prepared or read again after it was traced, which can move localisations under the "
-            "strokes. Check them.",
-            icon=":material/warning:",
-        )
-        st.button("They still fit", on_click=confirm, key=f"fit-{dataset.key(PREPARED)}")
+    words, button = st.columns([5, 1.2], vertical_alignment="center")
+    words.warning(
+        "This field was prepared or read again after it was traced, which can move localisations under the strokes.",
+        icon=":material/warning:",
+    )
+    button.button("They still fit", on_click=confirm, key=f"fit-{dataset.key(PREPARED)}")
 
 
 def _step_through(dataset: Dataset, datasets: list[Dataset]) -> None:

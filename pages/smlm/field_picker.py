@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import streamlit as st
-from engine.smlm.methods import methods
+from streamlit.delta_generator import DeltaGenerator
 
 from engine.history import History
 from engine.smlm.field import Field
+from engine.smlm.methods import methods
 from engine.workspace.datasets import Dataset, Slot
 from engine.workspace.decisions import Decision
 from engine.workspace.library import Library
@@ -81,13 +82,20 @@ def pick_field(*, raw_example: bool = False, history: Callable[[Dataset], Histor
 
     With `raw_example`, the example to open on is the one that needs preparing.
     """
-    library, row = current_library(), subject_row()
+    dataset = pick_field_in(row := subject_row(), raw_example=raw_example)
+    with row:
+        describe_subject(dataset.name, history(dataset), methods)
+    return dataset
+
+
+def pick_field_in(row: DeltaGenerator, *, raw_example: bool = False) -> Dataset:
+    """`pick_field`, for a page that describes the field itself because it changes it within a fragment."""
+    library = current_library()
     own = _add_fields(library)
     datasets = {dataset.id: dataset for dataset in (*own, *library.examples())}
     default = RAW_EXAMPLE if raw_example and not own and RAW_EXAMPLE in datasets else next(iter(datasets))
     with row:
         dataset = datasets[pick_subject(_ROLE, "Field", {id_: each.name for id_, each in datasets.items()}, default)]
-        describe_subject(dataset.name, history(dataset), methods)
     if not dataset.record.example:
         _describe_reading(library, dataset)
     return dataset

@@ -55,7 +55,7 @@ def show() -> None:
         with showing_errors():
             prepared = _prepare(dataset.key(), fingerprint(settings), field, settings, drift)
             _show_actions(dataset, prepared, settings)
-        if outcomes := watch_job(_ALL):
+        if (outcomes := watch_job(_ALL)) and not dataset.record.example:
             _show_outcomes(outcomes)
     result, filters, crop = _tabs(page)
     if result.open and prepared is not None:

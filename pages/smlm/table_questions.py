@@ -71,8 +71,8 @@ def _choose_columns(dataset: Dataset) -> dict[str, Any]:
     shown, chosen = {**used, **given}, dict(given)
     names, sides = list(dict.fromkeys([*names, *given.values()])), st.columns(2)
     for number, (quantity, label) in enumerate(_COLUMNS.items()):
-        index = names.index(shown[quantity]) if quantity in shown else None
-        name = sides[number % 2].selectbox(label, names, index, placeholder="None" if used else _UNANSWERED)
+        with sides[number % 2]:
+            name = _answer(label, {name: str(name) for name in names}, shown.get(quantity))
         if name != shown.get(quantity):
             chosen[quantity] = name
     return {quantity: name for quantity, name in chosen.items() if name}

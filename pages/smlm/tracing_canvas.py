@@ -9,6 +9,7 @@ import numpy as np
 import streamlit as st
 
 from engine.figures.fields import ChannelLook, label_colour, tint_labels
+from engine.history import History
 from engine.smlm.annotation import (
     BACKGROUND,
     Brush,
@@ -26,7 +27,7 @@ from engine.smlm.rendering import Raster
 from engine.workspace.datasets import Dataset
 from engine.workspace.decisions import Decision
 from engine.workspace.smlm.fields import PREPARED
-from engine.workspace.smlm.tracings import TRACING, changing_tracing, shared_labels
+from engine.workspace.smlm.tracings import TRACING, changing_tracing, labelled_field, shared_labels
 from pages.smlm.field_picker import current_library
 from pages.smlm.viewer import Action, LostActionsError, Marker, Tool, field_viewer
 
@@ -50,14 +51,14 @@ def tracing_canvas(
     looks: Sequence[ChannelLook] | None = None,
     log: bool = True,
     opacity: float = 0.35,
-) -> None:
-    """Show `field`, which is `load(dataset)`, with its labels, and save what is drawn.
+) -> History:
+    """Show `field`, which is `load(dataset)`, with its labels, and save what is drawn. Return its history.
 
     A stroke is saved before the script reruns, so the tracing includes it anywhere on the page.
     """
     tracing, table_key = dataset.decision(TRACING), dataset.key(PREPARED)
     values = _values(table_key, field, (*shared_labels(dataset), *tracing.labels))
-    counts = _count(table_key, tracing.key, values, field, tracing)
+    history, counts = _traced(dataset.key(PREPARED, TRACING), values, dataset, field)
 
     def with_labels(picture: np.ndarray, raster: Raster) -> np.ndarray:
         labels = paint(_halos(table_key, raster, field).ravel(), raster.centres(), tracing.edits, values)
@@ -88,6 +89,7 @@ def tracing_canvas(
         durable=True,
         height="calc(100vh - 375px)",
     )
+    return history
 
 
 def save_actions(actions: list[Action], sheet: Decision[Tracing] = TRACING) -> None:
@@ -130,9 +132,11 @@ def _values(table_key: str, _field: Field, names: tuple[str, ...]) -> dict[str, 
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
-def _count(table_key: str, key: str, values: dict[str, int], _field: Field, _tracing: Tracing) -> dict[str, int]:
-    labels = paint(file_labels(_field), _field.xy, _tracing.edits, values)
-    return {name: int(np.count_nonzero(labels == number)) for name, number in values.items() if number}
+def _traced(key: str, values: dict[str, int], _dataset: Dataset, _field: Field) -> tuple[History, dict[str, int]]:
+    """The labelled table's history, and its rows with each label."""
+    traced = labelled_field(_dataset, _field)
+    labels = file_labels(traced)
+    return traced.history, {name: int(np.count_nonzero(labels == number)) for name, number in values.items() if number}
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)

@@ -36,7 +36,14 @@ def _show_field(dataset: Dataset, field: Field, looks: list[ChannelLook], log: b
         if "z" in field.table:
             status += " · projected along z"
         field_viewer(
-            field, key=_KEY, scene=dataset.id, looks=looks, log=log, status=status, height="calc(100vh - 365px)"
+            field,
+            key=_KEY,
+            scene=dataset.id,
+            looks=looks,
+            log=log,
+            status=status,
+            zoom_in_address=True,
+            height="calc(100vh - 365px)",
         )
         view = {"raster": raster, "channels": field.channel_names}
         with st.container(horizontal=True, vertical_alignment="center"):

@@ -122,6 +122,7 @@ def test_a_tab_that_was_left_behind_says_what_became_of_its_field(tab, server, t
     visit(tab, server, "annotate")
     stage = Stage(tab).wait()
     stage.drag((1000, 1000), (3000, 2000))
+    expect(tab.get_by_text("cells.csv · read → traced")).to_be_visible()
     stage.wait()
     tab.get_by_text("Export", exact=True).click()
     prepare_field(field, PrepareSettings(crop_nm=(0, 4000, 0, 5000)))
@@ -148,3 +149,6 @@ def test_zooming_redraws_down_to_single_localisations(tab, server, tmp_path):
     counts = tifffile.imread(download(tab, "Counts (TIFF)", tmp_path))
     expect(stage.status).to_contain_text(f"{counts.sum()} of 302")
     assert 2 <= counts.sum() < 10
+    other_tab = tab.context.new_page()
+    other_tab.goto(tab.url)
+    expect(Stage(other_tab).status).to_contain_text(f"{counts.sum()} of 302")

@@ -158,7 +158,7 @@ def field():
 
 
 def test_parquet_comes_back_whole_and_has_what_locpix_reads(field, tmp_path):
-    write_field(field.with_step("mine", {"group": True}), tmp_path / "a.parquet")
+    write_field(replace(field, settings={"mine": {"group": True}}), tmp_path / "a.parquet")
     again = read_field(tmp_path / "a.parquet")
     pd.testing.assert_frame_equal(again.table, field.table)
     assert (again.channel_names, again.notes, again.settings["mine"]) == (("EREG", "EGFR"), ("n",), {"group": True})

@@ -152,6 +152,12 @@ def test_one_damaged_record_is_skipped_by_name(library, content):
     assert list(library.unreadable()) == ["locs-28be6d90e670"]
 
 
+def test_adding_the_file_of_a_damaged_record_again_brings_its_tracing_back(library):
+    (library.folder / "cells-d9ff3d1ba33d" / "field.json").write_bytes(b"{")
+    field = library.add([library.workspace.root / "uploads" / "e307f567c3cb19e8" / "cells.csv"])
+    assert (field.id, len(field.decision(TRACING).edits)) == ("cells-d9ff3d1ba33d", 2)
+
+
 def test_a_damaged_prepared_table_is_out_of_date_and_keeps_its_settings(library):
     next(library.folder.glob("cells-5d5b*/prepared-*")).write_bytes(b"PAR1")
     second = library.datasets()[1]

@@ -29,9 +29,8 @@ _DRIFT = {
 
 
 def _reading(steps: Sequence[History]) -> str:
-    formats = listed(sorted({step.outcome["format"] for step in steps if "format" in step.outcome}))
-    tables = counted(len(steps), "localisation table")
-    details = "; ".join(filter(None, [formats and f"format: {formats}", _rows(steps)]))
+    """The format is left out: it is recognised from column names, which do not prove what program wrote them."""
+    tables, details = "One localisation table" if len(steps) == 1 else f"{len(steps)} localisation tables", _rows(steps)
     answers = _in_which([_answers(step) for step in steps])
     return f"{tables} {was(len(steps))} read{f' ({details})' if details else ''}. {answers}".strip()
 

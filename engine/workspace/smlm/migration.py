@@ -53,12 +53,16 @@ def migrate(folder: Path) -> None:
         if example is None and not (folder / _FIELD).exists():
             _convert_left_tracing(folder)
             return
-        released = _record(folder / _FIELD) or {"versions": _EXAMPLE_VERSIONS}
         if example:
+            released = _record(folder / _FIELD) or {"versions": _EXAMPLE_VERSIONS}
             dataset = Dataset(folder, replace(example, history=original_field(Dataset(folder, example)).history))
         else:
-            with reading(folder / _FIELD, "a field's record"):
-                dataset = _field(folder, released)
+            try:
+                with reading(folder / _FIELD, "a field's record"):
+                    dataset = _field(folder, released := _record(folder / _FIELD))
+            except InputError:
+                _convert_left_tracing(folder)  # for when its file is added again
+                raise
         dataset = _with_preparation(dataset, released)
         versions, preparation = released["versions"], dataset.record.results.get(PREPARED.id)
         traced_on = {versions["original"]: version_for(placing(dataset), None)}

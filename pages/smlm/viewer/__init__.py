@@ -10,12 +10,13 @@ import numpy as np
 import streamlit as st
 import streamlit_drawable_canvas
 
-from engine.errors import EXPECTED_FAILURES, InputError, describe
+from engine.errors import EXPECTED_FAILURES, InputError, describe, require_positive
 from engine.figures.fields import ChannelLook, as_data_url, channel_looks, field_picture
 from engine.figures.style import length_label, scale_bar_nm
 from engine.smlm.annotation.tracing import Tracing
 from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
+from pages.widgets.address import show_in_address, take_wishes
 from pages.widgets.messages import plain
 from pages.widgets.session import current_workspace
 
@@ -95,6 +96,7 @@ def field_viewer(
     history: tuple[bool, bool] | None = None,
     steps: Tracing | None = None,
     durable: bool = False,
+    zoom_in_address: bool = False,
     height: str = "calc(100vh - 270px)",
 ) -> None:
     """Show the field. Every move reruns the script, so call this inside an `st.fragment` on a page with more to do.
@@ -129,6 +131,7 @@ def field_viewer(
         "key": key,
         "scene": scene,
         "bounds": field.extent,
+        "zoom": _keep_zoom_in_address(key, scene) if zoom_in_address else None,
         "picture": as_data_url(overlay(picture, raster) if overlay else picture),
         "view": {"left": raster.x_nm, "top": raster.y_nm, "pixel": raster.pixel_nm, "width": columns, "height": rows},
         "scale_bar": {"nm": bar_nm, "text": length_label(bar_nm)},
@@ -159,6 +162,24 @@ def viewed_raster(field: Field, *, key: str, scene: str) -> Raster:
         return Raster.fitting(field.extent, 640)
     view = message["view"]
     return Raster(view["left"], view["top"], view["pixel"], (view["height"], view["width"]))
+
+
+def _keep_zoom_in_address(key: str, scene: str) -> dict[str, float] | None:
+    """It is `zoom=X,Y,PIXEL`, in nm. Return what the address asked for, until the browser has answered."""
+    wished, message = st.session_state.setdefault(f"{key}/wished", {}), _message(key)
+    if text := take_wishes(["zoom"]).get("zoom"):
+        try:
+            x, y, pixel = map(float, text.split(","))
+            require_positive(pixel=pixel, distance=1 + abs(x) + abs(y))
+            wished[scene] = {"x": x, "y": y, "pixel": pixel}
+        except (ValueError, InputError):
+            st.toast("The zoom in this address cannot be used.", icon=":material/link_off:")
+    if message.get("scene") == scene:
+        wished.clear()
+    zoom = message.get("zoomed") if message.get("scene") == scene else wished.get(scene)
+    show_in_address("zoom", {"zoom": "{x:.1f},{y:.1f},{pixel:.5g}".format(**zoom)} if zoom else {})
+    asked: dict[str, float] | None = wished.get(scene)
+    return asked
 
 
 def _message(key: str) -> Mapping[str, Any]:

@@ -50,12 +50,14 @@ class Viewer {
   }
 
   async update(data, setStateValue) {
-    if (data.scene !== this.data?.scene) this.corners = [];
+    const arrived = data.scene !== this.data?.scene;
+    if (arrived) this.corners = [];
     const tools = [...data.tools, { ...PAN, colour: "#ffffff" }];
     Object.assign(this, { data: { ...data, tools }, setStateValue });
     if (!this.brush && tools.some(({ gesture }) => gesture === "brush")) this.loadBrush();
     this.stage.element.style.height = data.height;
     this.stage.open(data.scene, data.bounds);
+    if (arrived && data.zoom) this.stage.look({ ...data.zoom, pixel: clamp(data.zoom.pixel, FINEST_PIXEL_NM, 1e9) });
     this.buildBar();
     const update = ++this.updates;
     const image = Object.assign(new Image(), { src: data.picture });
@@ -84,7 +86,8 @@ class Viewer {
     this.serial = `${Date.now()}-${Math.random()}`;
     this.waiting = true;
     const { serial, data, stage, outbox } = this;
-    this.setStateValue("message", { serial, scene: data.scene, view: stage.view, actions: [...outbox.actions] });
+    const { view, zoomed } = stage;
+    this.setStateValue("message", { serial, scene: data.scene, view, zoomed, actions: [...outbox.actions] });
     clearTimeout(this.retry);
     this.retry = setTimeout(() => {
       // Slower each time, since a message interrupts a server that is merely busy.
