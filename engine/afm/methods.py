@@ -60,6 +60,7 @@ def _levelled(step: History) -> str:
     if reasons:
         frames = {why: [int(frame) for frame in reasons if reasons[frame] == why] for why in Counter(reasons.values())}
         which = "; ".join(f"{frame_ranges(own)}{why and ': '}{why}" for why, own in frames.items())
+        which = which.replace("by your choice", "by hand")
         total = counted(len(reasons) + step.outcome["frames"], "frame")
         sentences.append(f"Of {total}, {len(reasons):,} {_was(len(reasons))} left out (counted from 0, {which}).")
     if not asked["order"]:
