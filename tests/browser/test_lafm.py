@@ -25,7 +25,7 @@ def test_annexin_goes_from_its_file_to_the_commands_map(server, tab, data, nanol
     expect(metric(tab, "Resolution")).to_contain_text("nm")  # of the example
     upload(tab, "stack", annexin)
     tab.get_by_role("spinbutton", name="Pixel size (nm)").fill("0.25")
-    tab.get_by_role("button", name="Open", exact=True).click()
+    tab.get_by_test_id("stBaseButton-primaryFormSubmit").click()
     expect(metric(tab, "Frames")).to_have_text("171")
     settle(tab)
     with_symmetry = nanoloupe("lafm", annexin, "-o", tmp_path / "command.tif", "--pixel", 0.25, "--symmetry", 3)

@@ -135,7 +135,7 @@ def levelled_movie(movie: Movie, settings: ParticleSettings, left_out: Iterable[
     def read_heights(start: int, stop: int) -> np.ndarray:
         return level(kept.read(start, stop), settings.levelling).measured_heights()
 
-    asked = {**record["levelling"], "frames_left_out": record["frames_left_out"]}
+    asked = {**asdict(settings.levelling), "frames_left_out": record["frames_left_out"]}
     reasons = left_out if isinstance(left_out, Mapping) else dict.fromkeys(left_out, "")
     kept = replace(kept, recorded=made_from(movie, LEVELLED, asked, frames=len(usable), reasons=dict(reasons)))
     return replace(kept, read_heights=read_heights, settings=record, table={"movie_frames": usable, **kept.table})
