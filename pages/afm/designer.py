@@ -56,22 +56,21 @@ def show() -> None:
     row = subject_row()
     with st.container():  # warnings come and go without moving the stage, which would then lose its camera
         picked = pick_specimen(row)
-        kept = Kept(DESIGNER)
         if picked is None:
+            Kept(DESIGNER)  # stays in the address
             return
         dataset, ensemble = picked[0], held(picked[1])
-    _microscope(dataset, ensemble, kept, row, actions)
+    _microscope(dataset, ensemble, row, actions)
 
 
 @st.fragment
-def _microscope(
-    dataset: Dataset, ensemble: Ensemble, kept: Kept[DesignerSettings], row: DeltaGenerator, actions: DeltaGenerator
-) -> None:
+def _microscope(dataset: Dataset, ensemble: Ensemble, row: DeltaGenerator, actions: DeltaGenerator) -> None:
     """Draws one frame at once, scans the rest, and runs again to add the mean and the map."""
     with showing_errors():
-        draw_microscope(kept)
-        with st.container():
+        with st.container():  # for what cannot be done as the address asks
+            kept = Kept(DESIGNER)
             pinned = _pinned_design(kept.value.pinned)
+        draw_microscope(kept)
         design = _design(ensemble, kept.value.imaging, beside=pinned)
         finished = st.session_state.get(_FINISHED) is design
         _stage(design, pinned, finished)

@@ -23,7 +23,7 @@ BENCHMARK_TIP_NM = 0.2
 BENCHMARK_PIXEL_NM = 0.2
 # SSIM's window is counted in pixels, so scores depend on this. It is that of the paper's usual map.
 MAP_PIXEL_NM = 0.4 / 3
-SCORING = {  # for the history
+SCORING: dict[str, Any] = {  # for the history
     "expand": EXPAND,
     "sigma_nm": SIGMA_NM,
     "map_pixel_nm": MAP_PIXEL_NM,
