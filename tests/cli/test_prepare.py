@@ -20,7 +20,7 @@ def test_a_raw_table_is_corrected_by_the_curve_that_is_written(nanoloupe, tmp_pa
     drift, field = pd.read_csv(tmp_path / "out/raw.drift.csv"), read_field(tmp_path / "out/raw.parquet")
     assert drift_error(drift, raw.drift_nm) < 2
     np.testing.assert_allclose(field.xy + drift.set_index("frame").loc[table["frame"]], raw.field.xy, atol=1e-3)
-    assert field.table["z"].equals(table["z"]) and field.settings["prepare"]["group"] is False
+    assert field.table["z"].equals(table["z"]) and field.history.settings["group"] is False
     np.testing.assert_allclose(read_field(tmp_path / "out/raw.thunderstorm.csv").xy, field.xy)
 
 
