@@ -107,8 +107,8 @@ def show() -> None:
 
 
 def _draw_controls(kept: Kept[QualitySettings]) -> None:
-    goal, radius, pixel, more = st.columns([6, 4, 4, 2], gap="medium", vertical_alignment="center")
-    with goal:
+    row = st.container(horizontal=True, gap="medium", vertical_alignment="center")  # which wraps, where columns cut
+    with row:
         kept.draw(
             st.segmented_control,
             "quality",
@@ -119,14 +119,12 @@ def _draw_controls(kept: Kept[QualitySettings]) -> None:
             help="Masked SSIM compares an LAFM map with the benchmark, that of a 0.2 nm tip on 0.2 nm pixels, wherever "
             "either shows the molecule. 1 means identical.",
         )
-    steps: dict[str, Any] = {"format_func": "{:g}".format}
-    with radius:
+        steps: dict[str, Any] = {"format_func": "{:g}".format}
         hint = "The row whose images are shown: the radius of the sphere at the tip's end."
         kept.draw(st.select_slider, "cell_tip_nm", "Tip radius (nm)", _SURVEY.tip_radii_nm, help=hint, **steps)
-    with pixel:
         hint = "The column whose images are shown: the distance between the points at which height is measured."
         kept.draw(st.select_slider, "cell_pixel_nm", "Pixel size (nm)", _SURVEY.pixels_nm, help=hint, **steps)
-    with more.popover("Angle", width="stretch"):
+    with row.popover("Angle"):
         hint = "How far the cone above the sphere leans from the vertical, for every tip on the map."
         kept.draw(st.slider, "half_angle", "Half-angle (°)", *HALF_ANGLES_DEG, help=hint)
 

@@ -54,7 +54,7 @@ def require_step(what: str, value_nm: float, steps_nm: list[float] | tuple[float
 
 
 def draw_microscope(kept: Kept[DesignerSettings]) -> None:
-    preset, radius, pixel, more = st.columns([4, 5, 5, 3], gap="medium", vertical_alignment="center")
+    preset, radius, pixel, more = st.columns([4, 5, 5, 4], gap="medium", vertical_alignment="center")
     with preset:
         _draw_presets(kept)
     with radius:
