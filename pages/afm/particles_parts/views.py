@@ -14,7 +14,7 @@ from pages.widgets.charts import chart
 from pages.widgets.messages import plain
 from pages.widgets.settings import bound
 
-_CLICKS = {"example": "Set the example", "particle": "Drop a particle", "crop": "Drop in this frame"}
+_CLICKS = {"example": "Set example", "particle": "Drop particle", "crop": "Drop crop"}
 
 
 def show_frame(picking: MoviePicking) -> None:
@@ -32,7 +32,7 @@ def show_frame(picking: MoviePicking) -> None:
         clicks,
         format_func=_CLICKS.__getitem__,
         required=True,
-        help="A second click restores a dropped pick.",
+        help="A particle is dropped in every frame, and a crop only in this one. A second click restores it.",
     )
     image = picking.movie.read(frame, frame + 1)
     if not view.as_measured:
