@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import os
 import threading
 from dataclasses import dataclass
 from types import ModuleType
@@ -100,5 +101,7 @@ def show_current_page() -> None:
     st.html(_STYLE)
     with st.container(key="invisible"):
         st.html(REPLACE_HISTORY_ENTRY, unsafe_allow_javascript=True)
+    if note := os.environ.get("NANOLOUPE_WORKSPACE_NOTE"):
+        st.warning(note, icon=":material/warning:")
     current.run()
     _load_the_rest()

@@ -1,8 +1,7 @@
-"""Who is looking: their workspace, and what they carry from page to page."""
+"""Who is looking: their workspace, and what they may open."""
 
 import hashlib
 import os
-from typing import Any
 
 import streamlit as st
 
@@ -30,13 +29,3 @@ def current_workspace() -> Workspace:
 def may_open_paths() -> bool:
     """Whether the visitor is the server's own user, who may name its files."""
     return not in_classroom()
-
-
-def carry(name: str, value: Any) -> None:
-    """Keep a result, such as "stack", for the other pages of this session."""
-    st.session_state[f"carried/{name}"] = value
-
-
-def carried(name: str) -> Any:
-    """What was last carried under `name`, or None."""
-    return st.session_state.get(f"carried/{name}")

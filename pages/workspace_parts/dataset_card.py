@@ -50,7 +50,7 @@ def show_dataset(dataset: Dataset, is_open: bool, open_place: Callable[[str], No
 def _about(library: Library, dataset: Dataset, results: list[Result]) -> str:
     uploads = [path for path in dataset.files if _is_upload(dataset, path) and path.is_file()]
     size = disk_use(dataset.folder) + sum(path.stat().st_size for path in uploads)
-    source = "Built-in" if dataset.record.example else "Simulated" if dataset.simulated else "Your"
+    source = "Built-in" if dataset.record.example else "Your"
     parts = f"{source} {library.kind.noun}", dataset.record.facts.get("summary"), counted(len(results), "result")
     return " · ".join([*filter(None, parts), size_text(size)])
 

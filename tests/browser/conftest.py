@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -21,8 +19,7 @@ def running_server(tmp_path_factory):
 @pytest.fixture
 def server(running_server):
     """One server for all tests, because starting is slow, with an empty workspace for each."""
-    for folder in running_server.workspace.iterdir():
-        shutil.rmtree(folder, ignore_errors=True)
+    running_server.empty_workspace()
     return running_server
 
 

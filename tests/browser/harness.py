@@ -40,6 +40,10 @@ class Server:
         self.process.kill()
         self.process.wait()
 
+    def empty_workspace(self):
+        for folder in self.workspace.iterdir():
+            shutil.rmtree(folder, ignore_errors=True)
+
     __enter__ = start
 
     def __exit__(self, *error):

@@ -22,7 +22,7 @@ def test_five_visitors_at_once_each_see_only_their_own_work(browser, tmp_path):
             xy = np.random.default_rng(number).uniform(0, 9000, (100 + number, 2))
             pd.DataFrame(xy, columns=["x [nm]", "y [nm]"]).to_csv(table, index=False)
             visit(tab, server, "view")
-            expect(tab.get_by_text("This field is simulated")).to_be_visible()
+            expect(tab.get_by_text("Simulated", exact=False).first).to_be_visible()
             upload(tab, "fields", table)
 
         links = [tab.url for tab in tabs]
