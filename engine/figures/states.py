@@ -65,7 +65,11 @@ def gallery(
         width=round((height - 32) * right / top) + 90,  # any wider, and the height scale drifts off the images
         xaxis={"range": (0, right), "constraintoward": "left"},
         yaxis={"range": (0, top), "constraintoward": "top"},
-        margin={"t": 28 if any(titles) else 4, "l": 24 if row_names else 0, "b": 4},
+        margin={
+            "t": 28 + 18 * any("<br>" in title for title in titles) if any(titles) else 4,
+            "l": 24 if row_names else 0,
+            "b": 4,
+        },
         coloraxis={
             "cmin": 0,
             "cmax": max(top_nm, 1e-6),
@@ -85,7 +89,7 @@ def gallery(
 
 
 def state_title(state: int, share: float) -> str:
-    return f"<span style='color:{colour(state)}'>●</span> State {state} · {share:.1%}"
+    return f"<span style='color:{colour(state)}'>●</span> State {state}<br>{share:.1%}"  # fits a phone
 
 
 def embedding_figure(places: np.ndarray, state: np.ndarray, settled: np.ndarray, shown: np.ndarray) -> go.Figure:
