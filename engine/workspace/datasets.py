@@ -163,10 +163,8 @@ class Dataset:
 
     def decide(self, decision: Decision[T], change: Callable[[T], T]) -> T:
         """Save and return `change(the saved decision)`, whole or not at all."""
-        with self.changing() as now:
+        with self.changing():
             decision.write(self.folder, value := change(self.decision(decision)))
-            if not (self.folder / RECORD).exists():  # an example, until now untouched
-                now.rewritten()
         return value
 
     def needs(self, *parts: Slot[Any] | Decision[Any]) -> tuple[Need, ...]:
@@ -219,12 +217,14 @@ class Dataset:
             return now.rewritten(results={**now.record.results, slot.id: result})
 
     def produce(self, slot: Slot[T], settings: Any, needs: Sequence[Need], make: Callable[[], T]) -> T:
-        """The saved result if it `is_done` from these very inputs; else `make()`, which is saved."""
+        """The saved result if it `is_done` from these very inputs; else `make()`, which is saved if it can be."""
         now = self.refreshed()
         if now.is_done(slot, settings) and now.record.results[slot.id].needs == tuple(needs):
             with suppress(InputError):  # its file is damaged
                 return now.load(slot)
-        now.save(slot, value := make(), settings, needs)
+        value = make()
+        with suppress(OSError):  # on a full or read-only disk it is still shown, and made again next time
+            now.save(slot, value, settings, needs)
         return value
 
     def discard(self, result_id: str) -> "Dataset":
@@ -236,7 +236,9 @@ class Dataset:
     def changing(self) -> Iterator["Dataset"]:
         """Lock the dataset, and yield it as it stands now."""
         with locked(self.folder):
-            yield self.refreshed()
+            yield (now := self.refreshed())
+            if now.record.example and not (self.folder / RECORD).exists():  # so that others' results can follow it
+                now.rewritten()
 
     def store(self, slot: Slot[T], value: T, settings: Any, needs: Sequence[Need]) -> Result:
         """Write a result under a name of its own, so that a crash leaves the old one. The record makes it count."""
@@ -266,7 +268,8 @@ class Dataset:
 
     def _version(self, part: str) -> str:
         if part == READING:
-            return fingerprint(self.record.history.key, self.record.options, bool(self.changed_files))[:16]
+            digests = [file.digest for file in self.record.files if file.digest]
+            return fingerprint(self.record.history.key, self.record.options, digests, bool(self.changed_files))[:16]
         if part.endswith(".json"):
             try:
                 return decision_version(self.folder / part)

@@ -1,13 +1,11 @@
 """Every kind of dataset, and the work that concerns all of them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from engine.errors import describe, naming
 from engine.running.batch import run_each
 from engine.running.progress import Progress, silent
 from engine.workspace.afm.movies import MOVIES
-from engine.workspace.afm.results import STACK_DECISIONS, STACK_SLOTS
 from engine.workspace.afm.stacks import STACKS
 from engine.workspace.afm.structures import STRUCTURES
 from engine.workspace.datasets import Dataset
@@ -15,11 +13,7 @@ from engine.workspace.folder import Workspace
 from engine.workspace.library import Library
 from engine.workspace.smlm.kind import FIELDS
 
-# A structure's scan is a stack too, so it has a stack's results.
-_SCANNED_STRUCTURES = replace(
-    STRUCTURES, slots=(*STRUCTURES.slots, *STACK_SLOTS), decisions=(*STRUCTURES.decisions, *STACK_DECISIONS)
-)
-KINDS = {kind.folder: kind for kind in (_SCANNED_STRUCTURES, MOVIES, STACKS, FIELDS)}
+KINDS = {kind.folder: kind for kind in (STRUCTURES, MOVIES, STACKS, FIELDS)}
 
 
 def library_of(dataset: Dataset) -> Library:

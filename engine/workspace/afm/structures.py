@@ -21,6 +21,7 @@ from engine.afm.wording import counted
 from engine.errors import InputError
 from engine.running.progress import Progress, silent
 from engine.storing.records import from_plain
+from engine.workspace.afm.results import STACK_DECISIONS, STACK_SLOTS
 from engine.workspace.datasets import Dataset, DatasetRecord, Result, Slot, SourceFile
 from engine.workspace.decisions import Decision
 from engine.workspace.library import Kind, Library, Reading
@@ -250,4 +251,6 @@ QUALITY: "Slot[QualityMap]" = Slot(
     _redo_quality_map,
     "quality-map",
 )
-STRUCTURES = Kind("structures", "structure", _read, (SCAN, QUALITY), (PREPARATION,), examples=_examples)
+STRUCTURES = Kind(
+    "structures", "structure", _read, (SCAN, QUALITY, *STACK_SLOTS), (PREPARATION, *STACK_DECISIONS), examples=_examples
+)
