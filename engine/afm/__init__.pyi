@@ -21,3 +21,4 @@ from .stack import Stack as Stack
 from .states import ClusterSettings as ClusterSettings
 from .states import cluster_frames as cluster_frames
 from .states import state_maps as state_maps
+from .tips import diagnose_tip as diagnose_tip

@@ -1,0 +1,97 @@
+"""Whether one stretch of a movie shows a second apex or parachuting, or cannot tell.
+
+Both add to the image something that stays put while the molecule rotates. In a molecule that lies at one angle the
+same could be part of it, so nothing is established there.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from engine.afm.stack import Stack
+from engine.afm.tips import thresholds
+from engine.afm.tips.findings import Parachuting, SecondApex, Stretch
+from engine.afm.tips.ghosts import eroded, fitted_apex
+from engine.afm.tips.parachuting import slowest_fall
+from engine.afm.tips.second_apex import apex_loss, best_apex
+from engine.afm.tips.survey import superposed, survey_of, variation
+
+NO_RELIEF = "nothing stands clear of the noise"
+TOO_FEW = f"it takes at least {thresholds.FEWEST_FRAMES} frames to tell the tip from the molecule"
+AT_REST = "the molecule lies at one angle, so the data cannot tell its shape from the tip's"
+_DEEPEST_LEFTOVER = 0.3  # of the top: what erosion leaves of a ghost is cut off, but never the molecule's own outline
+
+
+class Examination:
+    """The questions about some frames of a stack. Each is answered when first asked, since the later ones cost more."""
+
+    def __init__(self, stack: Stack, frames: np.ndarray) -> None:
+        self.survey = survey_of(stack, frames)
+
+    @cached_property
+    def superposed(self) -> Stack:
+        return superposed(self.survey.frames)
+
+    @cached_property
+    def rotates(self) -> bool:
+        return variation(self.superposed, self.survey.noise_nm) > 2 * thresholds.LEAST_VARIATION
+
+    @cached_property
+    def volume(self) -> float:
+        """Of a typical frame, in nm³."""
+        frames = self.survey.frames
+        return (
+            float(np.median((frames.heights - 2 * self.survey.noise_nm).clip(0).sum(axis=(1, 2)))) * frames.pixel_nm**2
+        )
+
+    @cached_property
+    def searched_apex(self) -> tuple[SecondApex, float]:
+        return best_apex(self.survey)
+
+    @cached_property
+    def parachuting(self) -> Parachuting | None:
+        fall, ratio = slowest_fall(self.survey)
+        return fall if ratio < thresholds.PARACHUTE_SLOPE_RATIO and fall.slope > 0 and self.rotates else None
+
+    @cached_property
+    def likely_apex(self) -> SecondApex | None:
+        """An apex that the opening allows, whose image changes in step with the first, of a molecule that rotates."""
+        (apex, ratio), survey = self.searched_apex, self.survey
+        if ratio > thresholds.APEX_LOSS_RATIO:
+            return None
+        alike = replace(survey, frames=self.superposed)
+        others = alike.frames.take(np.roll(np.arange(len(alike.frames)), len(alike.frames) // 3))
+        if apex_loss(alike, apex, others) < thresholds.OWN_COPY_GAIN * apex_loss(alike, apex):
+            return None
+        single = eroded(survey.frames, apex).heights - min(apex.depth_nm, _DEEPEST_LEFTOVER * survey.top_nm)
+        varies = variation(superposed(Stack(single.clip(0), survey.frames.pixel_nm)), survey.noise_nm)
+        return apex if varies > thresholds.LEAST_VARIATION else None
+
+    @cached_property
+    def second_apex(self) -> SecondApex | None:
+        if self.likely_apex is None:
+            return None
+        apex, gain = fitted_apex(self.survey, self.likely_apex)
+        return apex if gain < thresholds.MODEL_GAIN else None
+
+    @property
+    def obstacle(self) -> str:
+        """Why nothing can be asked; empty if it can."""
+        if not self.survey.has_relief:
+            return NO_RELIEF
+        return TOO_FEW if len(self.survey.frames) < thresholds.FEWEST_FRAMES else ""
+
+    def verdict(self, first_frame: int) -> Stretch:
+        if self.obstacle:
+            return Stretch(first_frame, doubt=self.obstacle)
+        apex, ratio = self.searched_apex
+        # A point on the ramp passes for an apex.
+        on_ramp = (fall := self.parachuting) and apex.depth_nm > 0.5 * fall.slope * abs(apex.x_nm) > 2 * abs(apex.y_nm)
+        found = Stretch(first_frame, None if on_ramp else self.second_apex, fall)
+        if found.faulty or self.rotates:
+            return found
+        is_like = (
+            ratio < thresholds.LIKE_PARTS_RATIO and apex.depth_nm < thresholds.LIKE_PARTS_DEPTH * self.survey.top_nm
+        )
+        return Stretch(first_frame, doubt=AT_REST, suspect=is_like)
