@@ -98,7 +98,7 @@ def _dilation(sharp: Stack, blunt: Stack, *, at_rest: bool) -> Change | None:
         run = np.arange(-2 * reach, 2 * reach + 1)[None] * pixel_nm * slope
         return Stack(dilate(sharp.heights, np.where(run >= 0, -run, -np.inf), top), pixel_nm)
 
-    def fit(model: Callable[..., Stack], *start: float) -> tuple[list[float], float]:
+    def fit(model: Callable[..., Stack], *start: float) -> tuple[list[float], np.ndarray]:
         """Gauss-Newton on the model's lengths and a shift, since either mean may lie a little aside."""
 
         def residual(values: np.ndarray) -> np.ndarray:
@@ -109,22 +109,24 @@ def _dilation(sharp: Stack, blunt: Stack, *, at_rest: bool) -> Change | None:
             here = residual(values)
             slopes = np.array([residual(values + each) - here for each in nudge * np.eye(len(values))])
             values += nudge * np.linalg.lstsq(slopes.T, -here, rcond=1e-3)[0].clip(-6, 6)
-        return values[2:].tolist(), float(np.mean(residual(values) ** 2))
+        return values[2:].tolist(), residual(values)
 
-    allowed = (1 - thresholds.DILATION_SHARE) * fit(lambda: sharp)[1]
+    difference = fit(lambda: sharp)[1]
+    if np.sum(difference.clip(0) ** 2) > thresholds.NOWHERE_LOWER * (difference @ difference):
+        return None
     (radius_nm,), left = fit(widened, 3 * pixel_nm)
-    fits = [(left / 2, left, Change(radius_nm=radius_nm))]  # halved, so that the simpler model wins a near tie
+    fits = [(0.5, left @ left, Change(radius_nm=radius_nm))]  # by this weight the simpler model wins a near tie
     if at_rest:
         x_nm, y_nm = 2 * (_centroid(blunt) - _centroid(sharp))
         starts = [(x_nm, y_nm), *(3 * pixel_nm * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]))]
         for (extra_nm, *apex), left in (fit(doubled, pixel_nm, *start, 0.1 * top) for start in starts):
             if -0.05 < apex[2] / top < thresholds.LIKE_PARTS_DEPTH:
                 found = SecondApex(apex[0], apex[1], max(apex[2], 0.0))
-                fits.append((left, left, Change(radius_nm=extra_nm * (extra_nm > pixel_nm), second_apex=found)))
+                fits.append((1.0, left @ left, Change(radius_nm=extra_nm * (extra_nm > pixel_nm), second_apex=found)))
         for (slope,), left in (fit(ramped, start) for start in (1.0, -1.0)):
-            fits.append((left, left, Change(parachuting=Parachuting(abs(slope), 1 if slope > 0 else -1))))
-    _, left, change = min(fits, key=lambda each: each[0])
-    return change if left < allowed else None
+            fits.append((1.0, left @ left, Change(parachuting=Parachuting(abs(slope), 1 if slope > 0 else -1))))
+    _, misfit, change = min(fits, key=lambda each: each[0] * each[1])
+    return change if misfit < (1 - thresholds.DILATION_SHARE) * (difference @ difference) else None
 
 
 def _centroid(image: Stack) -> np.ndarray:

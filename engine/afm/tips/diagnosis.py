@@ -7,13 +7,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from engine.afm.stack import Stack
+from engine.afm.tips import thresholds
 from engine.afm.tips.changes import Change, tip_change
 from engine.afm.tips.faults import Examination
 from engine.afm.tips.findings import Stretch, TipDiagnosis
 from engine.afm.tips.steps import find_steps
 from engine.errors import InputError
-
-SMALLEST_SIDE = 8
 
 
 def diagnose_tip(stack: Stack) -> TipDiagnosis:
@@ -27,8 +26,8 @@ def diagnose_tip(stack: Stack) -> TipDiagnosis:
     if len(broken := np.flatnonzero(stack.usable & ~np.isfinite(relief))):
         raise InputError(f"Frame {broken[0]} holds heights that are NaN or infinite.")
     used = np.flatnonzero(stack.usable & (relief > 0))
-    if not len(used) or min(stack.heights.shape[1:]) < SMALLEST_SIDE:
-        why = f"the frames are under {SMALLEST_SIDE} pixels a side" if len(used) else "every frame is flat or left out"
+    if not len(used) or min(stack.heights.shape[1:]) < thresholds.SMALLEST_SIDE:
+        why = f"the frames are under {thresholds.SMALLEST_SIDE} pixels a side" if len(used) else "every frame is flat or left out"
         return TipDiagnosis((Stretch(0, doubt=why),), np.zeros(len(stack), int))
     used = used[np.argsort(times[used], kind="stable")]
     moments, moment = np.unique(times[used], return_inverse=True)

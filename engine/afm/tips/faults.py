@@ -12,7 +12,7 @@ import numpy as np
 from engine.afm.stack import Stack
 from engine.afm.tips import thresholds
 from engine.afm.tips.findings import Parachuting, SecondApex, Stretch
-from engine.afm.tips.ghosts import eroded, fitted_apex
+from engine.afm.tips.ghosts import first_guess, fitted_apex
 from engine.afm.tips.parachuting import slowest_fall
 from engine.afm.tips.second_apex import apex_loss, best_apex
 from engine.afm.tips.survey import superposed, survey_of, variation
@@ -35,7 +35,8 @@ class Examination:
 
     @cached_property
     def rotates(self) -> bool:
-        return variation(self.superposed, self.survey.noise_nm) > 2 * thresholds.LEAST_VARIATION
+        varies = variation(self.superposed, self.survey.noise_nm) > 2 * thresholds.LEAST_VARIATION
+        return varies or self.likely_apex is not None
 
     @cached_property
     def volume(self) -> float:
@@ -64,7 +65,7 @@ class Examination:
         others = alike.frames.take(np.roll(np.arange(len(alike.frames)), len(alike.frames) // 3))
         if apex_loss(alike, apex, others) < thresholds.OWN_COPY_GAIN * apex_loss(alike, apex):
             return None
-        single = eroded(survey.frames, apex).heights - min(apex.depth_nm, _DEEPEST_LEFTOVER * survey.top_nm)
+        single = first_guess(survey.frames, apex).heights - min(apex.depth_nm, _DEEPEST_LEFTOVER * survey.top_nm)
         varies = variation(superposed(Stack(single.clip(0), survey.frames.pixel_nm)), survey.noise_nm)
         return apex if varies > thresholds.LEAST_VARIATION else None
 

@@ -23,9 +23,11 @@ class Unghosted(NamedTuple):
     hidden: np.ndarray
 
 
-def eroded(stack: Stack, apex: SecondApex) -> Stack:
-    """The highest frames that one apex could have given. What is lower than the apex's depth may still be its image."""
-    return Stack(np.minimum(stack.heights, _through_second(stack, apex)), stack.pixel_nm)
+def first_guess(stack: Stack, apex: SecondApex, support_nm: np.ndarray | float = 0.0) -> Stack:
+    """The highest frames that one apex could have given, but bare where a ghost hides all that is lower than itself."""
+    lowest, reach = np.minimum(stack.heights, _through_second(stack, apex)), _NOISE_REACH * _noise(stack)
+    is_bound = (lowest < support_nm + apex.depth_nm + reach) & (stack.heights > lowest + reach)
+    return Stack(np.where(is_bound, np.float32(support_nm), lowest), stack.pixel_nm)
 
 
 def ghost_of(stack: Stack, apex: SecondApex) -> np.ndarray:
@@ -42,7 +44,7 @@ def unghosted(stack: Stack, apex: SecondApex, expected: Stack) -> Unghosted:
     first_clear = expected.heights - ghost_of(expected, apex)
     second_clear = expected.heights - _through_second(expected, apex)
     second_clear[second > _UNSEEN / 2] = -_UNSEEN
-    noise = noise_nm(stack.heights[:: len(stack) // 16 + 1])
+    noise = _noise(stack)
     hidden = np.maximum(first_clear, second_clear) < 0
     heights = np.where(
         hidden, expected.heights, np.where(first_clear > np.minimum(second_clear, 2 * noise), first, second)
@@ -51,13 +53,8 @@ def unghosted(stack: Stack, apex: SecondApex, expected: Stack) -> Unghosted:
     return Unghosted(Stack(np.minimum(heights, highest), stack.pixel_nm), hidden)
 
 
-def rough_poses(stack: Stack, apex: SecondApex, support_nm: float = 0.0) -> Poses:
-    """Poses from what stands higher than any leftover of the ghost."""
-    return register(Stack(eroded(stack, apex).heights.clip(support_nm + apex.depth_nm), stack.pixel_nm))
-
-
 def fitted_apex(survey: Survey, start: SecondApex) -> tuple[SecondApex, float]:
-    """The apex with which one rotating template explains the frames best, and its misfit, less noise, over that without one.
+    """The apex with which one rotating template fits the frames best, and its misfit over that without the apex.
 
     The opening's loss only bounds an apex: any point inside the true tip does as well. This places it.
     """
@@ -69,8 +66,8 @@ def fitted_apex(survey: Survey, start: SecondApex) -> tuple[SecondApex, float]:
         expected = Template.of(unghosted(frames, apex, single).stack, poses, 0).expected(frames, poses)
         return (frames.heights - np.maximum(expected.heights, ghost_of(expected, apex))).ravel()
 
-    poses = rough_poses(frames, start)
-    single = Template.of(eroded(frames, start), poses, 0).expected(frames, poses)
+    poses = register(guess := first_guess(frames, start))
+    single = Template.of(guess, poses, 0).expected(frames, poses)
     for _ in range(_FITTING_STEPS):
         here = residual(apex, poses, single)
         slopes = np.array([residual(apex + nudge, poses, single) - here for nudge in nudges])
@@ -97,3 +94,7 @@ def misfit(stack: Stack) -> float:
 
 def _through_second(stack: Stack, apex: SecondApex) -> np.ndarray:
     return read_at(stack, apex[:2], _UNSEEN) + np.float32(apex.depth_nm)
+
+
+def _noise(stack: Stack) -> float:
+    return noise_nm(stack.heights[:: len(stack) // 16 + 1])

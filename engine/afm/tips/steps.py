@@ -12,7 +12,7 @@ _OUTLIER = 4.0  # standard deviations
 
 
 def find_steps(stack: Stack, frames: np.ndarray, moment: np.ndarray) -> list[int]:
-    """The first moment after each step, the clearest first. `moment` numbers the time of each of `frames`, from 0 without gaps."""
+    """The first moment after each step, the clearest first. `moment` ranks the times of `frames`, from 0."""
     count = int(moment.max()) + 1
     if count < 2 * thresholds.SHORTEST_STRETCH:
         return []

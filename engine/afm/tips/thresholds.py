@@ -3,14 +3,15 @@
 SURVEYED_FRAMES = 64  # of a stretch: enough angles for a rotating molecule to look round on average
 SURVEYED_PIXELS = 2**18  # in all, so that large frames cost no more than small ones
 FEWEST_FRAMES = 12  # with fewer, chance leaves a rotating molecule a favourite direction
+SMALLEST_SIDE = 8  # pixels, as for registration
 WIDEST_RADIUS = 10.0  # pixels; wider particles are averaged down to this
 LEAST_CONTRAST = 7.0  # top over smoothed noise; pure noise reaches 4
 NOISE_MARGIN = 1.5  # smoothed noise of a difference; less than this proves nothing against a tip
 MODEL_ERROR = 0.015  # of the top: what interpolation and whole-pixel offsets cost even the true tip
 
 FURTHEST_APEX = 18  # surveyed pixels, about a particle's diameter
-APEX_DEPTHS = (0.0, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5, 0.65)  # of the top; a shorter apex leaves too faint an image
-APEX_LOSS_RATIO = 0.3  # loss at the apex over that in other directions; round tips give 0.5 or more
+APEX_DEPTHS = (0.0, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5)  # of the top; a shorter apex leaves too faint an image
+APEX_LOSS_RATIO = 0.2  # loss at the apex over that in other directions; double tips give 0.1, round ones 0.35 or more
 LEAST_VARIATION = 0.7  # between frames, over the mean's departure from roundness; a molecule at rest gives under 0.5
 OWN_COPY_GAIN = 1.6  # loss with copies sought in another frame, over that in their own; real parts give under 1.4
 MODEL_GAIN = 0.88  # misfit of one rotating template with the fault, over that without; sound tips give 0.98 or more
@@ -30,3 +31,7 @@ DILATION_SHARE = 0.9  # of the difference between two means that dilating one ex
 LEAST_GROWTH = 1.08  # of the volume; a smaller change is within what thermal motion and sampling give
 SAME_TOP = 0.15  # no tip changes a molecule's greatest height, and smoothing by less than this share
 REFUTING_LOSS = 2.5  # times the loss in the stretch that has an apex, for another stretch to be without it
+NOWHERE_LOWER = 0.2  # of the squared difference between two means, the most in which the blunter one may be lower
+
+OPENING_NOISE = 2.0  # standard deviations: opening lowers a noisy image by about this much, even with the true tip
+SAMPLING_ERROR = 0.1  # of a pixel's width: what the true tip loses by being placed at whole pixels only
