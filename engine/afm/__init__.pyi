@@ -22,3 +22,4 @@ from .states import ClusterSettings as ClusterSettings
 from .states import cluster_frames as cluster_frames
 from .states import state_maps as state_maps
 from .tips import diagnose_tip as diagnose_tip
+from .tips import study_tip as study_tip

@@ -18,6 +18,7 @@ COMMANDS = {
     "simulate": "simulate AFM images of a structure or trajectory",
     "quality-map": "score LAFM quality over tip radii and pixel sizes",
     "particles": "level an AFM movie and crop its particles into a stack",
+    "tip": "diagnose the tip that took a stack, and reconstruct its shape",
     "lafm": "sharpen a stack into a localisation AFM map",
     "cluster": "sort a stack's frames into conformational states",
     "prepare": "correct drift, group blinks and filter localisation tables",

@@ -14,6 +14,7 @@ from engine.afm.sharpening.paper_finder import find_peaks
 from engine.afm.sharpening.peaks import Peaks, unusable_heights
 from engine.afm.sharpening.rendering import expanded, lafm_from_peaks
 from engine.afm.sharpening.settings import SharpenSettings, checked_expand
+from engine.afm.sharpening.tip_correction import Corrected, corrected
 from engine.afm.stack import Stack
 from engine.errors import InputError
 from engine.running.progress import Progress, part, silent
@@ -30,9 +31,11 @@ class Sharpened:
     mean, lafm : Stack
         One frame each. The mean image has the stack's pixels, and the map finer ones.
     stack, poses
-        All the frames, left out or not, and the pose of each.
+        All the frames, left out or not, less the image of any second apex; and the pose of each.
     notes : tuple of str
         What the user should know about how the result came about.
+    correction : Corrected
+        The diagnosis of the `tip`, and the frames as they were registered.
     """
 
     mean: Stack
@@ -41,6 +44,7 @@ class Sharpened:
     poses: Poses
     settings: SharpenSettings
     notes: tuple[str, ...]
+    correction: Corrected
     _listed: Peaks | None = None  # a map whose peaks were only summed lists them if asked
 
     @cached_property
@@ -59,16 +63,18 @@ def sharpen(
     """Register the frames, find their peaks and build the map. Given `poses` from `poses_of`, those are used."""
     settings = settings or SharpenSettings()
     checked_expand(settings.expand, stack.heights.shape)
-    if poses is None:
-        poses = poses_of(stack, settings, part(progress, 0.0, 0.8))
-    progress(0.8, "Finding peaks")
     stack, notes = _near_zero(stack)
-    notes += left_out_notes(stack)
+    correction = corrected(stack, settings)
+    if poses is None:
+        poses = plain_poses(correction.alike, settings, part(progress, 0.0, 0.8))
+    progress(0.8, "Finding peaks")
+    stack = correction.frames
+    notes += correction.notes + left_out_notes(stack)
     mean = mean_of(stack, poses)
-    if settings.finder == "paper" and settings.symmetry == 1 and not poses.any():
+    if settings.finder == "paper" and settings.symmetry == 1 and not poses.any() and correction.hidden is None:
         peaks, lafm = None, paper.lafm(stack, expand=settings.expand, sigma_nm=settings.sigma_nm)
     else:
-        peaks = peaks_of(stack, settings)
+        peaks = correction.measured(peaks_of(stack, settings))
         placed = on_reference(peaks, poses)
         if settings.symmetry > 1:
             mean, placed = _symmetrised(mean, placed, settings)
@@ -77,11 +83,16 @@ def sharpen(
         notes += ("No peak stands above zero and above the noise, so the map is empty.",)
     record = {**asdict(settings), "frames": int(stack.usable.sum()), "notes": list(notes)}
     mean, lafm = (replace(stack.as_image(image.heights, image.pixel_nm), settings=record) for image in (mean, lafm))
-    return Sharpened(mean, lafm, stack, poses, settings, notes, peaks)
+    return Sharpened(mean, lafm, stack, poses, settings, notes, correction, peaks)
 
 
 def poses_of(stack: Stack, settings: SharpenSettings, progress: Progress = silent) -> Poses:
-    """Each frame's pose. It depends only on `aligned`, `symmetry` and `seed`."""
+    """Each frame's pose. It depends only on `aligned`, `symmetry`, `correct_tip` and `seed`."""
+    return plain_poses(stack if settings.aligned else corrected(stack, settings).alike, settings, progress)
+
+
+def plain_poses(stack: Stack, settings: SharpenSettings, progress: Progress = silent) -> Poses:
+    """The same for frames that need no correction for the tip."""
     if settings.aligned or stack.usable.sum() == 1 == settings.symmetry:
         return Poses.identity(len(stack))
     if min(stack.heights.shape[1:]) < SMALLEST_SIDE:
@@ -124,7 +135,7 @@ def _near_zero(stack: Stack) -> tuple[Stack, tuple[str, ...]]:
 def _symmetrised(mean: Stack, peaks: Peaks, settings: SharpenSettings) -> tuple[Stack, Peaks]:
     """Copies in every sector. Registration centres the axis; in an aligned stack it has to be found."""
     count, peaks = settings.symmetry, _pooled(peaks, mean.pixel_nm / settings.expand)
-    axis = poses_of(mean, replace(settings, aligned=False)).shift_nm if settings.aligned else np.zeros((1, 2))
+    axis = plain_poses(mean, replace(settings, aligned=False)).shift_nm if settings.aligned else np.zeros((1, 2))
     angle_deg = Poses.rotations(count).angle_deg
     sectors = Poses(angle_deg, axis - rotated(axis, angle_deg))
     xy_nm = np.concatenate([sectors.to_reference(peaks.xy_nm, np.array([sector])) for sector in range(count)])

@@ -8,7 +8,7 @@ from scipy import fft
 from engine.afm.registration import Poses, apply_poses
 from engine.afm.registration.poses import rotated
 from engine.afm.registration.resampling import coarsened, grid_points
-from engine.afm.sharpening.maps import Sharpened, mean_of, on_reference, poses_of
+from engine.afm.sharpening.maps import Sharpened, mean_of, on_reference, plain_poses
 from engine.afm.sharpening.profiles import top_of
 from engine.afm.sharpening.rendering import expanded, lafm_from_peaks
 from engine.afm.stack import Stack
@@ -58,11 +58,13 @@ def measure_resolution(result: Sharpened, progress: Progress = silent) -> Resolu
     for half, frames in enumerate(members):
         own = stack.take(frames)
         progress(0.45 * half, "Measuring the resolution")
-        found = poses_of(own, settings, part(progress, 0.45 * half, 0.45 * (half + 1)))
+        found = plain_poses(
+            result.correction.alike.take(frames), settings, part(progress, 0.45 * half, 0.45 * (half + 1))
+        )
         poses = poses.replaced(frames, found)
         means.append(mean_of(own, found))
     progress(0.9, "Comparing the halves")
-    offsets = poses_of(Stack(np.concatenate([mean.heights for mean in means]), stack.pixel_nm), settings)
+    offsets = plain_poses(Stack(np.concatenate([mean.heights for mean in means]), stack.pixel_nm), settings)
     peaks = on_reference(result.peaks, poses.after(offsets.take(side)))
     maps = [
         lafm_from_peaks(
@@ -77,6 +79,9 @@ def measure_resolution(result: Sharpened, progress: Progress = silent) -> Resolu
         return replace(curve, nm=None, remark="the halves agree no better than noise would")
     if curve.nm is not None and curve.nm < 2 * stack.pixel_nm and _share_one_grid(result):
         remark = "the frames share one pixel grid, which would pass for detail finer than two pixels"
+        return replace(curve, nm=2 * stack.pixel_nm, remark=remark)
+    if curve.nm is not None and curve.nm < 2 * stack.pixel_nm and result.correction.hidden is not None:
+        remark = "one correction for the double tip serves both halves, so finer agreement proves nothing"
         return replace(curve, nm=2 * stack.pixel_nm, remark=remark)
     return curve
 

@@ -32,6 +32,8 @@ class SharpenSettings:
         For the noise-aware finder: how many times the noise a peak stands above its frame's median.
     expand, sigma_nm
         As for `lafm`.
+    correct_tip : bool
+        Diagnose the tip, and keep a second apex, parachuting or a blunter stretch out of the map.
     """
 
     aligned: bool = False
@@ -41,6 +43,7 @@ class SharpenSettings:
     expand: int = EXPAND
     sigma_nm: float = SIGMA_NM
     seed: int = 0
+    correct_tip: bool = True
 
     def __post_init__(self) -> None:
         if self.finder not in FINDERS:
@@ -52,7 +55,8 @@ class SharpenSettings:
         require_whole("seed", self.seed, 0, LARGEST_SEED)
 
 
-AS_PUBLISHED = SharpenSettings(aligned=True, finder="paper")  # with these, `sharpen` gives the map of `lafm`
+# With these, `sharpen` gives the map of `lafm`.
+AS_PUBLISHED = SharpenSettings(aligned=True, finder="paper", correct_tip=False)
 
 
 def checked_expand(expand: int, shape: tuple[int, ...]) -> int:

@@ -9,7 +9,7 @@ from engine.afm.registration import Poses, register
 from engine.afm.scanning.geometry import Tip
 from engine.afm.stack import Stack
 from engine.afm.tips.findings import TipDiagnosis
-from engine.afm.tips.ghosts import first_guess, unghosted
+from engine.afm.tips.ghosts import above_leftovers, first_guess, unghosted
 from engine.afm.tips.morphology import dilate, tip_shape
 from engine.afm.tips.parachuting import with_skirts
 from engine.afm.tips.survey import on_support, spread_over
@@ -80,7 +80,7 @@ def _without_ghosts(stack: Stack, diagnosis: TipDiagnosis, aligned: bool) -> tup
     support = stack.heights[:, :1, :1] - on_support(stack.heights)[:, :1, :1]
     for run, apex in runs:
         single.heights[run] = first_guess(stack.take(run), apex, support[run]).heights
-    poses = _poses(single, aligned)
+    poses = _poses(above_leftovers(single, support + max(apex.depth_nm for _, apex in runs)), aligned)
     learning = spread_over(np.flatnonzero(stack.usable), LEARNING_FRAMES)
     for done, components in enumerate(ROUNDS):
         poses = _poses(single, aligned) if done == 1 else poses

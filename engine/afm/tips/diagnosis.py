@@ -27,7 +27,11 @@ def diagnose_tip(stack: Stack) -> TipDiagnosis:
         raise InputError(f"Frame {broken[0]} holds heights that are NaN or infinite.")
     used = np.flatnonzero(stack.usable & (relief > 0))
     if not len(used) or min(stack.heights.shape[1:]) < thresholds.SMALLEST_SIDE:
-        why = f"the frames are under {thresholds.SMALLEST_SIDE} pixels a side" if len(used) else "every frame is flat or left out"
+        why = (
+            f"the frames are under {thresholds.SMALLEST_SIDE} pixels a side"
+            if len(used)
+            else "every frame is flat or left out"
+        )
         return TipDiagnosis((Stretch(0, doubt=why),), np.zeros(len(stack), int))
     used = used[np.argsort(times[used], kind="stable")]
     moments, moment = np.unique(times[used], return_inverse=True)

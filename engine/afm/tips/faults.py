@@ -19,7 +19,7 @@ from engine.afm.tips.survey import superposed, survey_of, variation
 
 NO_RELIEF = "nothing stands clear of the noise"
 TOO_FEW = f"it takes at least {thresholds.FEWEST_FRAMES} frames to tell the tip from the molecule"
-AT_REST = "the molecule lies at one angle, so the data cannot tell its shape from the tip's"
+AT_REST = "the molecule is not seen to rotate, so the data cannot tell its shape from the tip's"
 _DEEPEST_LEFTOVER = 0.3  # of the top: what erosion leaves of a ghost is cut off, but never the molecule's own outline
 
 
@@ -52,8 +52,7 @@ class Examination:
 
     @cached_property
     def parachuting(self) -> Parachuting | None:
-        fall, ratio = slowest_fall(self.survey)
-        return fall if ratio < thresholds.PARACHUTE_SLOPE_RATIO and fall.slope > 0 and self.rotates else None
+        return fall.parachuting if (fall := slowest_fall(self.survey)).is_limited and self.rotates else None
 
     @cached_property
     def likely_apex(self) -> SecondApex | None:
@@ -90,7 +89,7 @@ class Examination:
         # A point on the ramp passes for an apex.
         on_ramp = (fall := self.parachuting) and apex.depth_nm > 0.5 * fall.slope * abs(apex.x_nm) > 2 * abs(apex.y_nm)
         found = Stretch(first_frame, None if on_ramp else self.second_apex, fall)
-        if found.faulty or self.rotates:
+        if found.faulty or (self.rotates and not self.likely_apex):
             return found
         is_like = (
             ratio < thresholds.LIKE_PARTS_RATIO and apex.depth_nm < thresholds.LIKE_PARTS_DEPTH * self.survey.top_nm

@@ -1,5 +1,6 @@
 """Taking the second apex's image out of frames, and measuring that apex against the molecule that remains."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from engine.afm.noise import noise_nm
 from engine.afm.registration import Poses, register
 from engine.afm.stack import Stack
+from engine.afm.tips import thresholds
 from engine.afm.tips.findings import SecondApex
 from engine.afm.tips.survey import Survey, read_at
 from engine.afm.tips.template import Template
@@ -28,6 +30,11 @@ def first_guess(stack: Stack, apex: SecondApex, support_nm: np.ndarray | float =
     lowest, reach = np.minimum(stack.heights, _through_second(stack, apex)), _NOISE_REACH * _noise(stack)
     is_bound = (lowest < support_nm + apex.depth_nm + reach) & (stack.heights > lowest + reach)
     return Stack(np.where(is_bound, np.float32(support_nm), lowest), stack.pixel_nm)
+
+
+def above_leftovers(guess: Stack, level_nm: np.ndarray | float) -> Stack:
+    """A first guess cut off at the level under which it is unsure. That part stays put, and would hold the poses."""
+    return replace(guess, heights=np.maximum(guess.heights, np.float32(level_nm + _NOISE_REACH * _noise(guess))))
 
 
 def ghost_of(stack: Stack, apex: SecondApex) -> np.ndarray:
@@ -66,7 +73,8 @@ def fitted_apex(survey: Survey, start: SecondApex) -> tuple[SecondApex, float]:
         expected = Template.of(unghosted(frames, apex, single).stack, poses, 0).expected(frames, poses)
         return (frames.heights - np.maximum(expected.heights, ghost_of(expected, apex))).ravel()
 
-    poses = register(guess := first_guess(frames, start))
+    guess = first_guess(frames, start)
+    poses = register(above_leftovers(guess, start.depth_nm))
     single = Template.of(guess, poses, 0).expected(frames, poses)
     for _ in range(_FITTING_STEPS):
         here = residual(apex, poses, single)
@@ -80,7 +88,9 @@ def fitted_apex(survey: Survey, start: SecondApex) -> tuple[SecondApex, float]:
             break
     noise = min(survey.noise_nm**2, 0.8 * (without := misfit(frames)))
     gain = (float(np.mean(residual(apex, poses, single) ** 2)) - noise) / (without - noise)
-    x_nm, y_nm, depth_nm = (apex if apex[2] >= 0 else -apex).tolist()
+    if abs(apex[2]) < thresholds.MODEL_ERROR * survey.top_nm:  # of equal apexes, the one on the left is the first
+        apex *= np.array([1, 1, 0]) * (1 if apex[0] > 0 else -1)
+    x_nm, y_nm, depth_nm = (apex + 0.0 if apex[2] >= 0 else -apex).tolist()
     return SecondApex(x_nm, y_nm, depth_nm), gain
 
 

@@ -4,12 +4,13 @@ A tip's shape is the image that it gives of a needle: an array of odd sides whos
 there and under 0 elsewhere. The tip itself is that shape, turned over.
 """
 
-import numba
 import numpy as np
 
 from engine.afm.scanning.geometry import Tip
 from engine.afm.tips.findings import SecondApex
 from engine.running.parallel import over_cores
+
+_PIXELS_AT_ONCE = 2**17  # stays in the processor's cache
 
 
 def tip_shape(tip: Tip, apex: SecondApex | None, reach: int, pixel_nm: float) -> np.ndarray:
@@ -23,37 +24,29 @@ def tip_shape(tip: Tip, apex: SecondApex | None, reach: int, pixel_nm: float) ->
 
 def dilate(heights: np.ndarray, shape: np.ndarray, deepest_nm: float = np.inf) -> np.ndarray:
     """The images that a tip of this shape gives of the surfaces. Parts of it under `-deepest_nm` never touch."""
-    rows, cols = np.nonzero(shape > -deepest_nm)
-    offsets = np.column_stack([rows - len(shape) // 2, cols - shape.shape[1] // 2])
-    drops, heights = shape[rows, cols].astype(np.float32), np.array(heights, np.float32, order="C")
-    result = np.full_like(heights, -np.inf)
-    chunk = max(1, 2**23 // (len(drops) * heights[0].size))
-    over_cores(lambda a, b: _dilate(heights[a:b], offsets, drops, result[a:b]), len(heights), chunk=chunk)
+    count, rows, cols = heights.shape
+    offsets = np.argwhere(shape > -deepest_nm)
+    drops, offsets = shape[tuple(offsets.T)].astype(np.float32), offsets - np.array(shape.shape) // 2
+    # With margins between lines and frames, an offset moves a whole run of frames as one flat array.
+    height, width = np.array([rows, cols]) + np.abs(offsets).max(axis=0)
+    groups = [(drop, (offsets[drops == drop] @ [width, 1]).tolist()) for drop in np.unique(drops)]
+    result = np.empty(heights.shape, np.float32)
+
+    def run(start: int, stop: int) -> None:
+        padded = np.full((stop - start, height, width), -np.inf, np.float32)
+        padded[:, :rows, :cols] = heights[start:stop]
+        highest, lowered = np.full(padded.size, -np.inf, np.float32), np.empty(padded.size, np.float32)
+        for drop, shifts in groups:
+            np.add(padded.ravel(), drop, out=lowered)
+            for shift in shifts:
+                target = highest[max(shift, 0) : padded.size + min(shift, 0)]
+                np.maximum(target, lowered[max(-shift, 0) :][: len(target)], out=target)
+        result[start:stop] = highest.reshape(padded.shape)[:, :rows, :cols]
+
+    over_cores(run, count, chunk=max(1, _PIXELS_AT_ONCE // int(height * width)))
     return result
 
 
 def erode(heights: np.ndarray, shape: np.ndarray, deepest_nm: float = np.inf) -> np.ndarray:
     """The highest surfaces from which that tip could have given the images."""
     return -dilate(-heights, shape[::-1, ::-1], deepest_nm)
-
-
-@numba.njit(cache=True, nogil=True, fastmath={"nnan", "nsz"})
-def _dilate(heights: np.ndarray, offsets: np.ndarray, drops: np.ndarray, out: np.ndarray) -> None:
-    count, rows, cols = heights.shape
-    # With a margin between the lines, each offset is one long loop that the compiler turns into SIMD.
-    stride = cols + np.abs(offsets[:, 1]).max()
-    size = rows * stride
-    source, target = np.full(size, -np.inf, np.float32), np.empty(size, np.float32)
-    for frame in range(count):
-        for row in range(rows):
-            for col in range(cols):
-                source[row * stride + col] = heights[frame, row, col]
-        target[:] = -np.inf
-        for index, drop in enumerate(drops):
-            shift = offsets[index, 0] * stride + offsets[index, 1]
-            lower, higher = source[max(-shift, 0) :], target[max(shift, 0) :]
-            for at in range(size - abs(shift)):
-                higher[at] = max(higher[at], lower[at] + drop)
-        for row in range(rows):
-            for col in range(cols):
-                out[frame, row, col] = target[row * stride + col]

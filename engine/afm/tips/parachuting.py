@@ -1,5 +1,7 @@
 """Parachuting: a tip that cannot fall as fast as the surface does, and so draws a ramp behind each object."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from engine.afm.stack import Stack
@@ -9,25 +11,39 @@ from engine.afm.tips.morphology import dilate
 from engine.afm.tips.survey import Survey
 
 _FLANK = 0.7  # of the top: falls are taken over as many pixels as the steepest flank needs to climb this much
-_STEEP_FRAMES = 0.8  # quantile over frames of each one's steepest fall; the rest allows for spikes
 _FURTHEST_SKIRT = 32  # pixels
 
 
-def slowest_fall(survey: Survey) -> tuple[Parachuting, float]:
-    """The direction along x in which frames fall least steeply, and that slope over the least of the other three."""
+class Fall(NamedTuple):
+    """The gentler of the falls along x, with its `steepness` and its `spread` between lines over those the other ways."""
+
+    parachuting: Parachuting
+    steepness: float
+    spread: float
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether all lines fall at one slope. A flank that is merely gentle falls differently in each."""
+        is_gentle = self.steepness < thresholds.PARACHUTE_STEEPNESS
+        return is_gentle and self.spread < thresholds.PARACHUTE_SPREAD and self.parachuting.slope > 0
+
+
+def slowest_fall(survey: Survey) -> Fall:
     heights = survey.frames.heights
     steepest = np.median(np.abs(np.diff(heights, axis=1)).max(axis=(1, 2)))
     lag = int(np.clip(round(_FLANK * survey.top_nm / max(steepest, 1e-9)), 1, min(heights.shape[1:]) // 4))
-    along, across = heights[..., :-lag] - heights[..., lag:], heights[:, :-lag] - heights[:, lag:]
-    right, left, up, down = (
-        float(np.quantile(falls.max(axis=(1, 2)), _STEEP_FRAMES)) for falls in (along, -along, across, -across)
-    )
-    direction, fall = (1, right) if right < left else (-1, left)
-    # A frame's largest fall owes a share to noise; the ramp's own slope is where falls crowd below it.
-    falls = direction * along
-    ramp = falls[falls >= fall - max(2.5 * survey.margin_nm, 0.05 * fall)]
-    slope = float(np.median(ramp)) / (lag * survey.frames.pixel_nm)
-    return Parachuting(slope, direction), fall / max(min(max(right, left), up, down), 1e-9)
+    quantiles = []
+    for view in (heights, heights.transpose(0, 2, 1)):
+        lines = view[view.max(axis=2) > _FLANK * survey.top_nm]
+        falls = lines[:, :-lag] - lines[:, lag:]
+        quantiles += [np.quantile(each.max(axis=1), [0.25, 0.5, 0.75, 0.95]) for each in (falls, -falls)]
+    low, middle, high, steep = np.transpose(quantiles)
+    way = int(steep[1] < steep[0])
+    # The largest of a line's falls owes about one standard deviation to noise.
+    slope = float(middle[way] - 2**0.5 * survey.noise_nm) / (lag * survey.frames.pixel_nm)
+    steepness = steep[way] / max(np.delete(steep, way).min(), 1e-9)
+    spread = (high - low)[way] / max(np.median(np.delete(high - low, way)), 1e-9)
+    return Fall(Parachuting(slope, 1 - 2 * way), float(steepness), float(spread))
 
 
 def with_skirts(stack: Stack, parachuting: Parachuting) -> np.ndarray:

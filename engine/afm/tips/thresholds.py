@@ -5,6 +5,7 @@ SURVEYED_PIXELS = 2**18  # in all, so that large frames cost no more than small 
 FEWEST_FRAMES = 12  # with fewer, chance leaves a rotating molecule a favourite direction
 SMALLEST_SIDE = 8  # pixels, as for registration
 WIDEST_RADIUS = 10.0  # pixels; wider particles are averaged down to this
+TILT = 0.05  # of the top, between opposite edges and beyond their roughness; more would pass for a leaning tip
 LEAST_CONTRAST = 7.0  # top over smoothed noise; pure noise reaches 4
 NOISE_MARGIN = 1.5  # smoothed noise of a difference; less than this proves nothing against a tip
 MODEL_ERROR = 0.015  # of the top: what interpolation and whole-pixel offsets cost even the true tip
@@ -18,7 +19,8 @@ MODEL_GAIN = 0.88  # misfit of one rotating template with the fault, over that w
 LIKE_PARTS_RATIO = 0.05  # a loss ratio under this, from an apex under LIKE_PARTS_DEPTH of the top, is worth a warning
 LIKE_PARTS_DEPTH = 0.36
 
-PARACHUTE_SLOPE_RATIO = 0.85  # steepest fall one way over that the other ways; a rotating molecule gives over 0.9
+PARACHUTE_STEEPNESS = 0.9  # steepest fall one way over that the other ways; most rotating molecules give over 0.92
+PARACHUTE_SPREAD = 0.7  # of that fall between lines, over the other ways'; sound tips give over 0.75
 SKIRT_SLOPE = 0.8  # of the parachuting slope, so that noise on the tip's own ramp stays buried
 
 SHORTEST_STRETCH = 15  # movie frames
@@ -34,4 +36,6 @@ REFUTING_LOSS = 2.5  # times the loss in the stretch that has an apex, for anoth
 NOWHERE_LOWER = 0.2  # of the squared difference between two means, the most in which the blunter one may be lower
 
 OPENING_NOISE = 2.0  # standard deviations: opening lowers a noisy image by about this much, even with the true tip
+OPENING_OUTLIER = 4.0  # standard deviations more; a spike counts no further, or it would ask for a needle
+BLUNTNESS_REWARD = 0.6  # for each e-fold of the tip's bulk; simulated tips then come out near their true radius
 SAMPLING_ERROR = 0.1  # of a pixel's width: what the true tip loses by being placed at whole pixels only

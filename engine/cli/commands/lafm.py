@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="MAP.tif", help=f"or a folder, which gets {in_folder}")
     add("--aligned", action="store_true", help="the frames are aligned already; skip registration")
     add("--symmetry", type=positive_integer, default=_DEFAULTS.symmetry, metavar="N", help="average N equal sectors")
+    add("--no-tip-correction", dest="correct_tip", action="store_false", help="map the frames with the tip's faults")
     add("--mean", type=Path, metavar="MEAN.tif", help="write the mean image beside a single map")
     add("--curve", type=Path, metavar="FRC.csv", help="write the resolution curve beside a single map")
     add_scheduler(parser)
