@@ -34,7 +34,7 @@ class Stack:
     left_out : ndarray of str, shape (frame,), optional
         Why a frame stays out of maps and states; empty for one that is used.
     missing : ndarray of bool, shape (frame, y, x), optional
-        Where nothing was measured, if anywhere. `heights` holds stand-ins there, and such a frame is left out.
+        Where nothing was measured, if anywhere. `heights` holds stand-ins there.
     """
 
     heights: np.ndarray

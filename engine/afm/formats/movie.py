@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from engine import limits
-from engine.afm.formats.gaps import MISSING_DATA, Mended, gap_notes, mend
+from engine.afm.formats.gaps import MISSING_DATA, Mended, gap_notes, lacks_part_of_particle, mend
 from engine.afm.stack import Stack
 from engine.errors import naming
 
@@ -66,7 +66,7 @@ class Movie:
         start, stop, _ = slice(start, stop).indices(len(self))
         heights, mended_pixels, missing = self.read_mended(start, stop)
         table: dict[str, Any] = {name: column[start:stop] for name, column in self.table.items()}
-        incomplete = np.zeros(len(heights), bool) if missing is None else missing.any(axis=(1, 2))
+        incomplete = np.zeros(len(heights), bool) if missing is None else lacks_part_of_particle(heights, missing)
         if incomplete.any():
             reasons = table.get("left_out", np.full(len(heights), ""))
             table["left_out"] = np.where(incomplete & (reasons == ""), MISSING_DATA, reasons)

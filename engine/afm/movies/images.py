@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from engine.afm.formats.gaps import is_margin
 from engine.afm.stack import Stack
 
 # A row for each pick. `base` is the height that is taken off its crop, and `reach` its furthest point from the centre.
@@ -35,11 +36,15 @@ def gaps_of(stack: Stack, frame: int) -> np.ndarray | None:
     return stack.missing[frame] if stack.missing is not None and stack.missing[frame].any() else None
 
 
-def measured_part(stack: Stack, frame: int) -> np.ndarray | None:
-    """The frame or, if it has gaps, its largest measured block; None if it has none."""
-    if (missing := gaps_of(stack, frame)) is None:
-        return stack.heights[frame]
-    return next((np.ascontiguousarray(stack.heights[frame][block]) for block in measured_blocks(missing)), None)
+def measured_parts(stack: Stack) -> list[np.ndarray]:
+    """Images of one size: what all frames have within their margins, or the largest block of the most complete."""
+    if stack.missing is None:
+        return list(stack.heights)
+    lacking = stack.missing.sum(axis=(1, 2))
+    frames = np.arange(len(stack)) if is_margin(stack.missing.any(axis=0)) else np.flatnonzero(lacking == lacking.min())
+    frames = frames if measured_blocks(stack.missing[frames].any(axis=0)) else frames[:1]
+    blocks = measured_blocks(stack.missing[frames].any(axis=0))[:1]
+    return [np.ascontiguousarray(stack.heights[frame][block]) for block in blocks for frame in frames]
 
 
 def coarsen(image: np.ndarray, size: float) -> tuple[np.ndarray, int]:
@@ -97,12 +102,13 @@ def _corner(x: float, y: float, side: int) -> tuple[int, int]:
 
 
 def crop(image: np.ndarray, x: float, y: float, side: int) -> np.ndarray:
-    """A square of whole pixels around (x, y). Past the image's edge it takes the level of its own rim."""
+    """A square of whole pixels around (x, y). Past the image's edge, and for NaN, it takes the level of its own rim."""
     (left, bottom), inside = _corner(x, y, side), under_crop(image, x, y, side)
-    if inside.shape == (side, side):
+    if (known := ~np.isnan(inside)).all() and inside.shape == (side, side):
         return inside
-    square = np.full((side, side), np.median(np.append(inside[[0, -1]], inside[:, [0, -1]])), np.float32)
-    square[max(-bottom, 0) :, max(-left, 0) :][: len(inside), : inside.shape[1]] = inside
+    measured = inside[known.any(axis=1)][:, known.any(axis=0)]
+    square = np.full((side, side), np.nanmedian(np.append(measured[[0, -1]], measured[:, [0, -1]])), np.float32)
+    np.copyto(square[max(-bottom, 0) :, max(-left, 0) :][: len(inside), : inside.shape[1]], inside, where=known)
     return square
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from engine.afm.movies.images import LEAST_LEVELLED_SIDE, gaps_of, measured_blocks
+from engine.afm.movies.terraces import restore_terraces
 from engine.afm.noise import noise_nm, robust_spread
 from engine.afm.stack import Stack
 from engine.errors import InputError
@@ -93,6 +94,8 @@ def _level_frame(
     if lines and not is_textured and _differ_beyond_noise(line_slopes, tolerance / 2):
         for band in (3 * tolerance, tolerance):
             _subtract_line_slopes(image, _flat_parts(smoothed((5, 1)), band), along_x[:, 0])
+    if not is_textured and holes is None:
+        restore_terraces(image, raw, tolerance)
     zero = _lowest_surface(image, is_textured, holes)
     if not lines:
         offsets = (raw - image).mean(axis=1)
@@ -109,8 +112,33 @@ def _roughly_level(raw: np.ndarray, along_x: np.ndarray) -> tuple[np.ndarray, fl
         # A dome that fills the frame passes for a bow, so far less bow counts for more than a wider flat part.
         bow, other_bow = (abs(each[0] + each[-1] - 2 * each[len(each) // 2]) / 2 for each in (tilt, other_tilt))
         if other_share * (_FAVOUR_FOR_LESS_BOW if bow > 2 * other_bow + 3 * tolerance else 1) > flat_share:
-            image = other_image
+            image, tilt = other_image, other_tilt
+    if tilt[len(tilt) // 2] - (tilt[0] + tilt[-1]) / 2 > 3 * tolerance:
+        image = _on_lowest_parts(raw, image, tolerance)
     return image, tolerance
+
+
+def _on_lowest_parts(raw: np.ndarray, guess: np.ndarray, tolerance: float) -> np.ndarray:
+    """The lines resting on their lowest parts with no bow, if the bow of `guess` is really an object in every line.
+
+    Taking out a true bow flattens the ends of the lines as well. Taking out an object bends the support upwards there.
+    """
+    some, x = slice(None, None, max(1, len(raw) // 32)), np.linspace(-1, 1, raw.shape[1], dtype=np.float32)
+    lines = cv2.blur(raw[some], (3, 1))
+    # The straight line under each that is highest at the middle, by bisection on its slope.
+    slopes, step = np.zeros((len(lines), 1), np.float32), np.ptp(lines, axis=1, keepdims=True) / 2
+    for _ in range(10):
+        slopes -= step * np.sign(x[(lines - slopes * x).argmin(axis=1)])[:, None]
+        step /= 2
+    above = lines - slopes * x
+    above -= above.min(axis=1, keepdims=True)
+    barest = np.argsort(above.mean(axis=1))[: len(lines) // 3 + 1]
+    is_lowest, guessed = above[barest] < 2 * tolerance, cv2.blur(guess[some][barest], (3, 1))
+    bends = guessed.max(axis=1, where=is_lowest, initial=-np.inf) - guessed.min(axis=1, where=is_lowest, initial=0)
+    if _median(bends) < 3 * tolerance:
+        return guess
+    image = raw - _median(slopes[barest, 0]) * x
+    return image - _row_quantile(cv2.blur(image, (3, 1)), 0.03)[:, None]
 
 
 def _tilt_from_slopes(image: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:

@@ -11,9 +11,9 @@ from engine import limits
 from engine.afm.formats import Movie
 from engine.afm.formats.gaps import gap_notes
 from engine.afm.formats.movie import LEFT_OUT_OF_MAPS
+from engine.afm.movies.framing import crop_centre_nm, framed
 from engine.afm.movies.images import crop, gaps_of
-from engine.afm.movies.levelling import level
-from engine.afm.movies.picking import Picker, box_side, choose_picker
+from engine.afm.movies.picking import Picker, box_side, choose_picker, cleaned
 from engine.afm.movies.screening import Screening, screen
 from engine.afm.movies.settings import ParticleSettings
 from engine.afm.movies.tracking import follow, usual_reach
@@ -128,15 +128,17 @@ def _frames_to_leave_out(screening: Screening, frames: int, settings: ParticleSe
     return dict(sorted((chosen | ({} if settings.keep_unusable else screening.spoilt) | screening.absent).items()))
 
 
-def levelled_movie(movie: Movie, settings: ParticleSettings, left_out: Iterable[int]) -> Movie:
-    """The frames that are not left out, levelled as they are read."""
+def levelled_movie(
+    movie: Movie, settings: ParticleSettings, left_out: Iterable[int], spikes: list[int] | None = None
+) -> Movie:
+    """The frames that are not left out, cropped and `cleaned` as they are read."""
     if not len(usable := np.setdiff1d(np.arange(len(movie)), list(left_out))):
         raise InputError("none of its frames is usable: they are flat, saturated, missing or left out.")
-    kept = movie.take(usable)
+    kept = framed(movie, settings).take(usable)
     record = {"levelling": asdict(settings.levelling), "frames_left_out": list(left_out)}
 
     def read_heights(start: int, stop: int) -> np.ndarray:
-        return level(kept.read(start, stop), settings.levelling).measured_heights()
+        return cleaned(kept.read(start, stop), settings, spikes).measured_heights()
 
     return replace(kept, read_heights=read_heights, settings=record, table={"movie_frames": usable, **kept.table})
 
@@ -159,9 +161,10 @@ def find_particles(
         if beyond := [frame for frame in settings.leave_out if not 0 <= frame < len(whole)]:
             raise InputError(f"there is no frame {beyond[0]} to leave out; the frames are 0 to {len(whole) - 1}.")
         movie = whole if frames is None else whole.take(np.arange(min(frames, len(whole))))
-        screening = screen(movie, part(progress, 0, 0.1))
+        screening = screen(framed(movie, settings), part(progress, 0, 0.1))
         left_out = _frames_to_leave_out(screening, len(movie), settings)
-        levelled = levelled_movie(movie, settings, left_out)
+        spikes: list[int] = []
+        levelled = levelled_movie(movie, settings, left_out, spikes)
         usable = np.setdiff1d(np.arange(len(movie)), list(left_out))
         progress(0.1, "Measuring the particles")
         picker = choose_picker(whole, usable, screening.incomplete, settings)
@@ -171,15 +174,15 @@ def find_particles(
             raise InputError(f"no particles of about {picker.settings.size_nm:.3g} nm stand apart in it; {advice}.")
 
     progress(0.95, "Following the particles")
-    centre = (np.array(movie.shape[:0:-1]) - 1) / 2
+    centre = (np.array(levelled.shape[:0:-1]) - 1) / 2 - crop_centre_nm(movie, settings.crop) / movie.pixel_nm
     positions = [(np.column_stack([picks["x"], picks["y"]]) - centre) * movie.pixel_nm for picks in found]
     reach = settings.max_step_nm or usual_reach(positions, picker.settings.size_nm or 0)
     settings = replace(picker.settings, max_step_nm=reach)
     picks, xy = np.concatenate(found), np.concatenate(positions)
     columns = {"particle": np.concatenate(follow(positions, reach)), "frame": usable.repeat([*map(len, found)])}
     columns["movie_frame"] = levelled.table["movie_frames"].repeat([*map(len, found)])
-    if movie.times_s is not None:
-        columns["time_s"] = np.asarray(movie.times_s)[columns["frame"]]
+    if levelled.times_s is not None:
+        columns["time_s"] = np.repeat(levelled.times_s, [*map(len, found)])
     columns |= {"x_nm": xy[:, 0], "y_nm": xy[:, 1]}
     if settings.method == "size":
         columns |= {"width_nm": picks["width"] * movie.pixel_nm, "height_nm": picks["height"], "base_nm": picks["base"]}
@@ -192,6 +195,7 @@ def find_particles(
     # What reading a Stack said of its incomplete frames holds for maps of those frames, not of these crops.
     notes = tuple(note for note in movie.notes if not note.endswith(f"{LEFT_OUT_OF_MAPS}."))
     notes += gap_notes(screening.mended_pixels, partly_used, "only what was measured is levelled and picked")
+    notes += (f"{sum(spikes):,} pixels of spikes and scars were replaced from the lines beside them.",) * any(spikes)
     table = {"particles": columns["particle"], "movie_frames": columns["movie_frame"]}
     crops = replace(crops, times_s=columns.get("time_s"), source=movie.source, settings=record)
     crops = replace(crops, notes=notes, table=table).take(order)
@@ -217,7 +221,7 @@ def _pick_and_crop(
     for start, chunk in levelled.chunks():
         progress(start / len(levelled), f"Levelling and picking: {start:,} of {len(levelled):,} frames done")
         found += [picks for run in over_cores(partial(pick_run, chunk), len(chunk)) for picks in run]
-        for image, picks in zip(chunk.heights, found[start:], strict=True):
+        for image, picks in zip(chunk.measured_heights(), found[start:], strict=True):
             limits.FRAMES.check(count := count + len(picks))
             if spool is None:
                 limits.STACK_PIXELS.check(count * side**2)

@@ -7,12 +7,16 @@ from functools import partial
 import numpy as np
 
 from engine.afm.formats import Movie
+from engine.afm.formats.gaps import is_margin
 from engine.afm.movies.by_example import template_at
 from engine.afm.movies.by_size import LEAST_SIZE, objects_of_any_size, pick_by_size, usual_size
-from engine.afm.movies.images import blur, measured_blocks, measured_part, no_picks, under_crop
+from engine.afm.movies.framing import crop_centre_nm, framed
+from engine.afm.movies.images import blur, measured_blocks, measured_parts, no_picks, under_crop
 from engine.afm.movies.lattice import lattice_spacing
 from engine.afm.movies.levelling import level
 from engine.afm.movies.settings import ParticleSettings
+from engine.afm.movies.spikes import without_spikes
+from engine.afm.stack import Stack
 from engine.errors import InputError, MissingSettingError
 
 _SURVEYED_FRAMES = 12
@@ -29,7 +33,12 @@ class Picker:
     on_lattice: bool
 
     def pick_around(self, image: np.ndarray, missing: np.ndarray, side: int) -> np.ndarray:
-        """The picks in a frame with gaps whose crops of `side` pixels were measured whole."""
+        """The picks in a frame with gaps whose crops of `side` pixels were measured whole.
+
+        A margin is only where the frame ends, so a crop may run into it, as long as the particle does not.
+        """
+        if is_margin(missing) and not self.on_lattice:
+            side = round(side * min((self.settings.size_nm or 0) / (self.settings.box_nm or 1), 1))
         found = [no_picks()]
         for rows, columns in measured_blocks(missing):
             picks = self.pick(np.ascontiguousarray(image[rows, columns]))
@@ -39,8 +48,27 @@ class Picker:
         return np.concatenate(found)
 
 
+def cleaned(stack: Stack, settings: ParticleSettings, spikes: list[int] | None = None) -> Stack:
+    """The frames levelled and without spikes or scars. The number of pixels replaced is added to `spikes`."""
+    stack = level(stack, settings.levelling)
+    if not settings.keep_spikes:
+        stack, pixels = without_spikes(stack)
+        if spikes is not None:
+            spikes.append(pixels)
+    return stack
+
+
 def choose_picker(movie: Movie, usable: np.ndarray, incomplete: Sequence[int], settings: ParticleSettings) -> Picker:
     """Survey frames spread over the `usable` ones, and settle whatever `settings` leaves open."""
+    example = settings.example
+    if example is not None and settings.crop is not None:
+        x_nm, y_nm = (example[:2] - crop_centre_nm(movie, settings.crop)).tolist()
+        settings = replace(settings, example=example._replace(x_nm=x_nm, y_nm=y_nm))
+    picker = _picker_for(framed(movie, settings), usable, incomplete, settings)
+    return replace(picker, settings=replace(picker.settings, example=example))
+
+
+def _picker_for(movie: Movie, usable: np.ndarray, incomplete: Sequence[int], settings: ParticleSettings) -> Picker:
     pixel_nm, side = movie.pixel_nm, min(movie.shape[1:])
     size = None if settings.size_nm is None else settings.size_nm / pixel_nm
     if size is not None and not LEAST_SIZE <= size <= side:
@@ -48,13 +76,12 @@ def choose_picker(movie: Movie, usable: np.ndarray, incomplete: Sequence[int], s
         raise InputError(f"particles of {allowed} can be picked in these frames, not {settings.size_nm:g} nm.")
     if (settings.box_nm or 0) > 2 * max(movie.shape[1:]) * pixel_nm:
         raise InputError(f"a crop of {settings.box_nm:g} nm is far larger than the frames.")
-    # The surveyed images are all of one size: whole frames or, if there are none, the measured part of one.
+    # Whole frames are surveyed, unless they are the exception, as an alignment's one unmoved frame is.
     whole = np.setdiff1d(usable, incomplete)
-    usable = whole if len(whole) else usable[[len(usable) // 2]]
+    usable = whole if len(whole) >= min(_SURVEYED_FRAMES, len(usable) / 2) else usable
     count = int(np.clip(_SURVEYED_PIXELS // np.prod(movie.shape[1:]), 1, min(_SURVEYED_FRAMES, len(usable))))
     frames = usable[((np.arange(count) + 0.5) * len(usable) / count).astype(int)]
-    levelled = level(movie.take(frames).read(), settings.levelling)
-    images = [image for at in range(count) if (image := measured_part(levelled, at)) is not None]
+    images = measured_parts(cleaned(movie.take(frames).read(), settings))
 
     width = size or usual_size(images)
     found = np.concatenate([pick_by_size(image, width) for image in images]) if width else no_picks()
@@ -131,11 +158,13 @@ def _example_in_pixels(
     frames, rows, columns = movie.shape
     half_x, half_y = columns * movie.pixel_nm / 2, rows * movie.pixel_nm / 2
     if not (abs(example.x_nm) <= half_x and abs(example.y_nm) <= half_y and 0 <= example.frame < frames):
+        if settings.crop is not None:
+            raise InputError(f"the example lies outside the crop, or the frames 0 to {frames - 1}.")
         raise InputError(
             f"the example lies outside the movie, where x is within ±{half_x:.4g} nm, y within ±{half_y:.4g} nm "
             f"and the frames are 0 to {frames - 1}."
         )
-    image = level(movie.read(example.frame, example.frame + 1), settings.levelling).heights[0]
+    image = cleaned(movie.read(example.frame, example.frame + 1), settings).heights[0]
     return image, (example.x_nm + half_x) / movie.pixel_nm - 0.5, (example.y_nm + half_y) / movie.pixel_nm - 0.5
 
 

@@ -1,5 +1,6 @@
 """What the user can choose on the way from a movie to its particles."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +16,15 @@ class ExampleParticle(NamedTuple):
     x_nm: float
     y_nm: float
     frame: int = 0
+
+
+class Crop(NamedTuple):
+    """Two opposite corners of the part of the frames to use, measured from the centre of a frame."""
+
+    x0_nm: float
+    y0_nm: float
+    x1_nm: float
+    y1_nm: float
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,12 @@ class ParticleSettings:
         The furthest that a particle is followed from one frame to the next, after drift.
     leave_out : tuple of int
         Frames to leave out, besides those found unusable. `keep_unusable` keeps the latter.
+    crop : Crop
+        The rest is ignored, by levelling too. Positions stay measured from the centre of the whole frame.
+    frame_time_s : float
+        The time from one frame to the next, in place of the file's.
+    keep_spikes : bool
+        Leave spikes and scars as they were measured.
     """
 
     levelling: Levelling = field(default_factory=Levelling)
@@ -47,13 +63,18 @@ class ParticleSettings:
     max_step_nm: float | None = None
     leave_out: tuple[int, ...] = ()
     keep_unusable: bool = False
+    crop: Crop | None = None
+    frame_time_s: float | None = None
+    keep_spikes: bool = False
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"method must be one of {', '.join(METHODS)}, got {self.method}.")
         if self.method == "size" and self.example is not None:
             raise InputError("Picking by size takes no example; give one or the other.")
-        names = ("size_nm", "min_height_nm", "min_likeness", "box_nm", "max_step_nm")
+        if self.crop is not None and (len(self.crop) != 4 or not all(map(math.isfinite, self.crop))):
+            raise InputError(f"The crop must be four lengths in nm, x and y of two corners, got {tuple(self.crop)}.")
+        names = ("size_nm", "min_height_nm", "min_likeness", "box_nm", "max_step_nm", "frame_time_s")
         require_positive(**{name: value for name in names if (value := getattr(self, name)) is not None})
         if (self.min_likeness or 0) > 1:
             raise InputError(f"The likeness is a correlation and cannot be over 1, got {self.min_likeness}.")

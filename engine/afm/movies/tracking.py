@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_MOST_MISSED = 3  # frames in a row in which a particle may go unpicked
+_MOST_MISSED = 3  # frames in a row in which a particle may go unpicked and still move freely
+_LONGEST_ABSENCE = 60  # frames: long enough to sit at the edge, touch a neighbour or wait out a lost tip
 _FEWEST_FOR_DRIFT = 5
 
 
@@ -20,14 +21,19 @@ def follow(positions: Sequence[np.ndarray], reach: float) -> list[np.ndarray]:
     """Number the particles in frames of (pick, 2) positions, from 0 in order of appearance.
 
     Two picks are one particle if each is the other's nearest, within `reach` once the frames' common drift is out.
+    A pick that no such particle claims may be one that has been away for longer, if it is back near where it was.
     """
     known, last_seen, numbers = np.empty((0, 2)), np.empty(0, int), np.empty(0, int)
     result, count = [], 0
     for frame, picks in enumerate(positions):
-        recent = last_seen >= frame - _MOST_MISSED - 1
+        recent = last_seen >= frame - _LONGEST_ABSENCE - 1
         known, last_seen, numbers = known[recent], last_seen[recent], numbers[recent]
         known = known + _drift(known[last_seen == last_seen.max(initial=0)], picks, reach)
-        old, new = _pairs(known, picks, reach)
+        present = np.flatnonzero(last_seen >= frame - _MOST_MISSED - 1)
+        old, new = _pairs(known[present], picks, reach)
+        away, unclaimed = np.flatnonzero(last_seen < frame - _MOST_MISSED - 1), np.delete(np.arange(len(picks)), new)
+        back, again = _pairs(known[away], picks[unclaimed], reach if len(known) == 1 else reach / 2)
+        old, new = np.append(present[old], away[back]), np.append(new, unclaimed[again])
         numbered = np.full(len(picks), -1)
         numbered[new] = numbers[old]
         fresh = np.flatnonzero(numbered < 0)

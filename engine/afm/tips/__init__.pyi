@@ -4,7 +4,7 @@ from .diagnosis import diagnose_tip as diagnose_tip
 from .findings import SecondApex as SecondApex
 from .findings import Stretch as Stretch
 from .findings import TipDiagnosis as TipDiagnosis
-from .shape import TipShape as TipShape
-from .shape import reconstruct_tips as reconstruct_tips
 from .report import TipReport as TipReport
 from .report import study_tip as study_tip
+from .shape import TipShape as TipShape
+from .shape import reconstruct_tips as reconstruct_tips

@@ -15,7 +15,7 @@ _FURTHEST_SKIRT = 32  # pixels
 
 
 class Fall(NamedTuple):
-    """The gentler of the falls along x, with its `steepness` and its `spread` between lines over those the other ways."""
+    """The gentler fall along x, with its `steepness` and `spread` between lines as ratios to the other directions'."""
 
     parachuting: Parachuting
     steepness: float

@@ -10,7 +10,7 @@ from engine import limits
 from engine.afm.formats import open_movie
 from engine.afm.formats.series import series_files
 from engine.afm.formats.writer import WRITTEN_SUFFIXES, check_output_name
-from engine.afm.movies import ExampleParticle, Levelling, ParticleSettings
+from engine.afm.movies import Crop, ExampleParticle, Levelling, ParticleSettings
 from engine.afm.movies.export import LEVELLED_SUFFIX, PICKS_SUFFIX, save_particles
 from engine.afm.movies.levelling import ORDERS
 from engine.afm.movies.particles import Drop
@@ -46,6 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="one stack, for which the files are joined as one movie; or a folder, which gets a stack for each file",
     )
     parser.add_argument("--levelled", action="store_true", help=f"also write the whole frames as STEM{LEVELLED_SUFFIX}")
+    parser.add_argument(
+        "--crop",
+        type=float,
+        nargs=4,
+        metavar=("X0", "Y0", "X1", "Y1"),
+        help="use only the part between these corners, in nm from the centre",
+    )
+    parser.add_argument("--frame-time", type=positive_number, metavar="S", help="in seconds, in place of the file's")
     add_scheduler(parser)
 
     levelling = parser.add_argument_group("levelling", "Frames are counted from 0.")
@@ -66,6 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="frames to skip, besides unusable ones",
     )
     levelling.add_argument("--keep-unusable", action="store_true", help="use the frames that were found unusable")
+    levelling.add_argument("--keep-spikes", action="store_true", help="do not remove spikes and scars")
 
     picking = parser.add_argument_group("picking", "Whatever is not given is worked out from the movie.")
     picking.add_argument("--method", choices=METHODS, default=ParticleSettings.method, help="default: %(default)s")
@@ -93,6 +102,9 @@ def run(args: argparse.Namespace) -> int:
         example=ExampleParticle(args.example[0], args.example[1], args.example_frame) if args.example else None,
         leave_out=tuple(frame for frames in args.leave_out for frame in frames),
         keep_unusable=args.keep_unusable,
+        crop=Crop(*args.crop) if args.crop else None,
+        frame_time_s=args.frame_time,
+        keep_spikes=args.keep_spikes,
         **{name: getattr(args, name) for _, name, _, _ in _NUMBERS},
     )
     task = functools.partial(save_particles, settings=settings, drops=args.drop, options=stack_options(args))

@@ -1,0 +1,76 @@
+"""Spikes and scars: what one or two scan lines show and their neighbours do not.
+
+No tip can draw a real object so thin. Even the sharpest real peak raises the lines beside it, and is left alone.
+"""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from engine.afm.noise import noise_nm
+from engine.afm.stack import Stack
+
+NOISE_MULTIPLE = 5.0  # Gaussian noise stands this far above its neighbours in under one pixel of ten million
+LEAST_SHARE = 0.05  # of the relief, for images without noise
+FLANK_MULTIPLE = 2.0  # times the rise of the lines beside it: spares a Gaussian peak of σ = 0.6 pixels or more
+SCAR_LENGTH = 7  # pixels that are averaged along a line, so that a faint scar stands out too
+_CONTEXT = 3  # lines on either side
+
+
+def without_spikes(stack: Stack) -> tuple[Stack, int]:
+    """Levelled frames with spikes and scars replaced from the lines beside them, and the number of pixels replaced."""
+    if min(stack.heights.shape[1:]) < 2 * _CONTEXT + 2:
+        return stack, 0
+    heights = stack.heights.copy()
+    pixels = sum(_mend(image) for image in heights)
+    return (replace(stack, heights=heights), pixels) if pixels else (stack, 0)
+
+
+def _mend(image: np.ndarray) -> int:
+    smooth = cv2.blur(image, (SCAR_LENGTH, 1))
+    sample = np.sort(smooth.ravel()[:: smooth.size // 1024 | 1])
+    support, least = sample[len(sample) // 4], LEAST_SHARE * (sample[-1 - len(sample) // 100] - sample[0]) + 1e-4
+    some = slice(None, None, image.shape[1] // 32 | 1)
+    spike_nm, scar_nm = (max(NOISE_MULTIPLE * noise_nm(each[:, some]), least) for each in (image, smooth))
+    # Only lines that bend sharply somewhere are looked at. Each of a pair of lines shows half its height in its bend.
+    bend = np.float32([[-0.5], [1], [-0.5]])
+    sharp = np.abs(cv2.filter2D(image, -1, bend)).max(axis=1) > spike_nm
+    sharp |= np.abs(cv2.filter2D(smooth, -1, bend)).max(axis=1) > min(scar_nm, spike_nm / 2)
+    if not len(rows := np.flatnonzero(sharp)):
+        return 0
+    near = np.abs(rows + np.arange(-_CONTEXT + 1, _CONTEXT + 1)[:, None])
+    near = np.minimum(near, 2 * (len(image) - 1) - near)
+    # Upright, and upside down for those that point downwards.
+    lines, smooth_lines = (np.concatenate([each[near], -each[near]], axis=1) for each in (image, smooth))
+    along, pixels = np.ones((1, SCAR_LENGTH), np.uint8), 0
+    for thickness in (1, 2):
+        clearance = _clearance(smooth_lines, thickness)
+        found = cv2.morphologyEx((clearance > (scar_nm, spike_nm)[thickness - 1]).view(np.uint8), cv2.MORPH_OPEN, along)
+        below, above = lines[1], lines[2 + thickness]
+        excess = lines[2 : 2 + thickness].min(axis=0) - (below + above) / 2
+        found &= excess > cv2.dilate(clearance, along) / 3  # averaging has drawn each scar out past its ends
+        if thickness == 1:
+            found |= _clearance(lines, 1) > spike_nm
+        # A real crevice can be as narrow as a scar, but does not reach under the support.
+        is_deep = (lines[2] > spike_nm / 1.5 - support) | (smooth_lines[2] > scar_nm - support)
+        found[len(rows) :] &= (is_deep & (found > 0))[len(rows) :].any(axis=1, keepdims=True)
+        if not found.any():
+            continue
+        # Where a scar crosses a flank, it stands less clear.
+        is_raised = excess > spike_nm / 2
+        line, col = np.nonzero(found | (cv2.dilate(found, np.ones((1, 2 * SCAR_LENGTH + 1), np.uint8)) & is_raised))
+        for step in range(thickness):
+            between = below + (above - below) * (step + 1) / (thickness + 1)
+            image[near[2 + step, line % len(rows)], col] = between[line, col] * np.where(line < len(rows), 1, -1)
+        pixels += thickness * len(line)
+    return pixels
+
+
+def _clearance(lines: np.ndarray, thickness: int) -> np.ndarray:
+    """How far the lines from index 2 of (line, candidate, x) stand above both neighbours, less what a peak would."""
+    before, below, above, after = lines[[0, 1, 2 + thickness, 3 + thickness]]
+    # Diagonal neighbours count, or the outermost pixel of a steep particle would stand alone.
+    beside = cv2.dilate(np.maximum(below, above), np.ones((1, 3), np.uint8))
+    flanks = (below - before + above - after).clip(0)
+    return lines[2 : 2 + thickness].min(axis=0) - beside - FLANK_MULTIPLE * flanks
