@@ -24,7 +24,7 @@ SEEDS = (301, 302, 303)  # the method was developed on seeds under 300
 LONG_FRAMES = 100_000
 
 
-def _quick_scan(atoms: np.ndarray, radii: np.ndarray) -> np.ndarray:
+def quick_scan(atoms: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """What `known_states.scan` gives, to 1e-4 nm, in a hundredth of the time."""
     tip = Tip(known_states.TIP_RADIUS / 10, np.degrees(known_states.HALF_ANGLE))
     return 10 * scan(atoms / 10, radii / 10, tip, Grid((known_states.PIXELS,) * 2, known_states.PIXEL / 10)).heights
@@ -32,7 +32,7 @@ def _quick_scan(atoms: np.ndarray, radii: np.ndarray) -> np.ndarray:
 
 @cache
 def known_set(name: str, seed: int, frames: int = 2000) -> dict:
-    with patch.object(known_states, "scan", _quick_scan):
+    with patch.object(known_states, "scan", quick_scan):
         return known_states.make(name, frames, seed)
 
 

@@ -1,4 +1,4 @@
-"""The default method: principal components, a mixture whose count is tested, and a reference for each state."""
+"""The default method: principal components, basins whose count is tested, and a reference for each state."""
 
 from collections.abc import Callable
 
@@ -8,10 +8,10 @@ from engine.afm.registration import Poses
 from engine.afm.registration.matching import match
 from engine.afm.states.components import fit_components, fit_filling
 from engine.afm.states.copies import join_rotated_copies
-from engine.afm.states.counting import find_states
+from engine.afm.states.counting import Basins, find_states
 from engine.afm.states.frames import UsableFrames
-from engine.afm.states.mixture import compact
 from engine.afm.states.result import Sorting
+from engine.afm.states.sequence import if_ordered
 from engine.running.progress import Progress, silent
 
 FEATURES = 40
@@ -26,23 +26,26 @@ def sort_automatically(frames: UsableFrames, count: int | None, progress: Progre
     progress(0.0, "Looking for states" if frames.aligned else "Registering the frames")
     poses = frames.common_poses(searched)
     project, features = embed(frames, searched, poses)
-    labels = partition(features, count if frames.aligned or count == 1 else None)
+    moments = if_ordered(features, frames.moments[searched])
+    basins = find_basins(features, count if frames.aligned or count == 1 else None, moments)
+    labels = basins.labels(features)
 
     # A frame that resembles the common mean little may lie wrongly on it, and form a false state with others
     # like it. Against the states' own means, all rotated one way, it finds its place.
-    means = None
+    means, rotated = None, False
     if not frames.aligned:
-        poses, labels = join_rotated_copies(frames.window, searched, poses, labels, features, project)
+        poses, labels = join_rotated_copies(frames.window, searched, poses, labels, features, project, moments)
         for done in range(ROUNDS):
             progress(0.3 + 0.4 * done / ROUNDS, "Registering each frame to its state")
             means, _ = frames.state_means(searched, poses, labels)
             found, previous = match(frames.window, searched, means, shift_rings=2).poses, labels
             project, features = embed(frames, searched, found)
-            labels = partition(features, 1 if count == 1 else None)
-            poses, labels = join_rotated_copies(frames.window, searched, found, labels, features, project)
+            basins = find_basins(features, 1 if count == 1 else None, moments)
+            labels = basins.labels(features)
+            poses, labels = join_rotated_copies(frames.window, searched, found, labels, features, project, moments)
             if _agree(previous, labels):
                 break
-        if poses is not found:
+        if rotated := poses is not found:
             features = project(frames.rows(searched, poses, np.nan))
 
     all_poses, all_features = [poses], [features]
@@ -55,15 +58,17 @@ def sort_automatically(frames: UsableFrames, count: int | None, progress: Progre
         all_poses.append(found)
         all_features.append(project(frames.rows(chosen, found, np.nan)))
     features = np.concatenate(all_features)
-    if len(rest) or count not in (None, labels.max() + 1):
-        labels = partition(features, count)
-    return Sorting(labels, Poses.joined(all_poses), features)
+    if count not in (None, labels.max() + 1) or (len(rest) and rotated):
+        basins, rotated = find_basins(features, count, moments), False
+    labels = labels if rotated else basins.labels(features)
+    return Sorting(labels, Poses.joined(all_poses), features, offered=0 if rotated else basins.offered)
 
 
 def count_states(frames: UsableFrames, poses: Poses) -> int:
     """The number of states among the frames as they lie in these poses."""
-    searched = slice(SEARCHED_FRAMES)
-    return int(partition(embed(frames, frames.order[searched], poses.take(searched))[1], None).max()) + 1
+    searched = frames.order[:SEARCHED_FRAMES]
+    features = embed(frames, searched, poses.take(slice(SEARCHED_FRAMES)))[1]
+    return int(find_basins(features, None, if_ordered(features, frames.moments[searched])).labels(features).max()) + 1
 
 
 def embed(
@@ -80,11 +85,9 @@ def embed(
     return lambda rows: components.project(filled(rows)), components.project(rows)
 
 
-def partition(features: np.ndarray, count: int | None) -> np.ndarray:
-    """A label for each row of features, which come in random order."""
-    if count == 1:
-        return np.zeros(len(features), np.int64)
-    return compact(find_states(features[:SEARCHED_FRAMES], count).log_odds(features).argmax(axis=0))
+def find_basins(features: np.ndarray, count: int | None, moments: np.ndarray | None) -> Basins:
+    """The states among the first rows of features, which come in random order."""
+    return find_states(features[:SEARCHED_FRAMES], count, None if moments is None else moments[:SEARCHED_FRAMES])
 
 
 def _agree(first: np.ndarray, second: np.ndarray) -> bool:

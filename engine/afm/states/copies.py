@@ -1,7 +1,8 @@
 """States that are one state in two orientations, as happens with nearly symmetric molecules.
 
 Least squares cannot tell a trimer's three orientations apart when its sectors differ by less than they wobble. The
-mixture can, since it weighs each direction by its wobble, and would report a state for each.
+mixture can, since it weighs each direction by its wobble, and would report a state for each. Likewise one end
+of a motion can fit the mean best the wrong way round.
 """
 
 from collections.abc import Callable
@@ -11,11 +12,11 @@ import numpy as np
 from engine.afm.registration import Poses
 from engine.afm.registration.matching import refine
 from engine.afm.registration.window import Window
+from engine.afm.states.distinctness import Verdict, judge
 from engine.afm.states.mixture import compact, whitening
+from engine.afm.states.thresholds import OVERLAP_ENDS, SAME_STATE, SMALLEST_ROTATION_DEG
 
 STARTS = 12
-SMALLEST_ROTATION_DEG = 20
-SAME_STATE = 3.0  # standard deviations between two means; states that the mixture tells apart are further
 AVERAGED_FRAMES = 300
 
 
@@ -26,6 +27,7 @@ def join_rotated_copies(
     labels: np.ndarray,
     features: np.ndarray,
     project: Callable[[np.ndarray], np.ndarray],
+    moments: np.ndarray | None = None,
 ) -> tuple[Poses, np.ndarray]:
     """The poses and labels once each state that is a larger one rotated has been rotated back and joined to it."""
     members = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
@@ -45,8 +47,16 @@ def join_rotated_copies(
             np.abs(rotations.angle_deg) > SMALLEST_ROTATION_DEG, np.linalg.norm(gaps @ matrix, axis=1), np.inf
         )
         for best in distance.reshape(-1, STARTS).argmin(axis=1) + STARTS * np.arange(len(waiting)):
-            if distance[best] < SAME_STATE:
-                own = members[tried[best]]
-                poses, labels[own] = poses.replaced(own, poses.take(own).after(rotations.take(best[None]))), large
-                waiting.remove(tried[best])
+            if not distance[best] < OVERLAP_ENDS:
+                continue
+            own = members[tried[best]]
+            rotated = poses.take(own).after(rotations.take(best[None]))
+            if distance[best] >= SAME_STATE:  # it may still continue the larger state's motion
+                rotated, _ = refine(window, frames[own], rotated, means[large])
+                both = np.concatenate([members[large], own])
+                points = np.concatenate([features[members[large]], project(window.view(frames[own], rotated, np.nan))])
+                if judge(points, labels[both] != large, None if moments is None else moments[both]) > Verdict.SAME:
+                    continue
+            poses, labels[own] = poses.replaced(own, rotated), large
+            waiting.remove(tried[best])
     return poses, compact(labels)

@@ -17,7 +17,8 @@ from engine.afm.stack import Stack
 from engine.afm.states.kinetics import kinetics
 from engine.afm.states.maps import MIN_CONFIDENCE, StateMaps, similarities
 from engine.afm.states.result import Clustering
-from engine.afm.states.tables import frames_table, states_table
+from engine.afm.states.support import Support, state_support
+from engine.afm.states.tables import frames_table, rates_table, states_table
 from engine.storing.files import Target, write_record, writing
 from engine.storing.tables import write_csv
 
@@ -37,11 +38,14 @@ def result_files(
     min_confidence: float = MIN_CONFIDENCE,
     stacks: bool = False,
     noise: pd.DataFrame | None = None,
+    support: Support | None = None,
 ) -> Writers:
     """Each output's name, and what writes it; with `stacks` the registered frames too, and with `noise` its test."""
     record = {"source": stack.source, "clustering": clustering.settings, "min_confidence": min_confidence}
     record |= {"lafm": _map_settings(maps[0]), "states": clustering.count, "notes": clustering.notes}
-    transitions = kinetics(stack, clustering, min_confidence=min_confidence).transitions
+    in_time = kinetics(stack, clustering, min_confidence=min_confidence)
+    support = support or state_support(stack, clustering)
+    record |= {"offered_states": clustering.offered or None, "cautions": (*support.notes, *in_time.notes)}
 
     def write_registered(frames: np.ndarray, target: Target) -> None:
         chosen = stack.take(frames)
@@ -50,9 +54,12 @@ def result_files(
 
     files: Writers = {
         "frames.csv": partial(write_csv, frames_table(stack, clustering)),
-        "states.csv": partial(write_csv, states_table(stack, clustering, min_confidence=min_confidence)),
+        "states.csv": partial(
+            write_csv, states_table(stack, clustering, min_confidence=min_confidence, support=support)
+        ),
         "similarity.csv": partial(write_csv, between_states(similarities([each.lafm for each in maps]).round(4))),
-        "transitions.csv": partial(write_csv, between_states(transitions, "from_state")),
+        "transitions.csv": partial(write_csv, between_states(in_time.transitions, "from_state")),
+        "rates.csv": partial(write_csv, rates_table(in_time)),
     }
     for state, each in enumerate(maps):
         files[f"state_{state}_mean.tif"] = partial(write_stack, replace(each.mean, settings=record))
@@ -69,7 +76,7 @@ def result_names(folder: Path, *, stacks: bool = False, noise: bool = False) -> 
     """The names of `result_files` that could be taken in `folder`, before the number of states is known."""
     kinds = "mean|lafm|frames" if stacks else "mean|lafm"
     maps = [path.name for path in folder.glob("state_*.tif") if re.fullmatch(rf"state_\d+_({kinds})\.tif", path.name)]
-    tables = ["frames.csv", "states.csv", "similarity.csv", "transitions.csv", *["noise_test.csv"] * noise]
+    tables = ["frames.csv", "states.csv", "similarity.csv", "transitions.csv", "rates.csv", *["noise_test.csv"] * noise]
     return [*tables, "settings.json", *sorted(maps)]
 
 

@@ -10,6 +10,7 @@ from engine.afm.registration.matching import match
 from engine.afm.registration.resampling import coarsened, filtered, gaussian_weights
 from engine.afm.registration.window import Window, find_window
 from engine.afm.stack import Stack
+from engine.afm.states.sequence import records
 from engine.errors import InputError
 
 FEWEST_FRAMES = 20
@@ -40,6 +41,22 @@ class UsableFrames:
                 "too few to sort."
             )
         self.stack, self.aligned, self.seed = stack, aligned, seed
+
+    @cached_property
+    def moments(self) -> np.ndarray:
+        return records(self.stack).moments
+
+    def originals(self) -> np.ndarray:
+        """For each frame of the stack, the first that has the very same heights."""
+        heights, order = self.stack.heights, self.order
+        # Copies are neighbours in `order`, and one row of pixels rules out nearly all other neighbours.
+        middle = heights[order, heights.shape[1] // 2]
+        is_copy = np.append(False, (middle[1:] == middle[:-1]).all(axis=1))
+        for at in np.flatnonzero(is_copy):
+            is_copy[at] = np.array_equal(heights[order[at]], heights[order[at - 1]])
+        original = np.arange(len(heights))
+        original[order] = order[~is_copy][np.cumsum(~is_copy) - 1]
+        return original
 
     @cached_property
     def window(self) -> Window:

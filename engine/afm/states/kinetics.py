@@ -1,12 +1,15 @@
-"""How the states follow each other in time: occupancy, dwell times and transitions."""
+"""How the states follow each other in time: occupancy, dwell times, transitions and rates."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from engine.afm.stack import Stack
 from engine.afm.states.maps import MIN_CONFIDENCE
 from engine.afm.states.result import NO_STATE, Clustering
+from engine.afm.states.sequence import records
+from engine.afm.states.thresholds import FEWEST_SWITCHES, INTERVAL
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,27 +37,68 @@ class Kinetics:
     in_sequence: bool
 
     @property
+    def time_in_state(self) -> np.ndarray:
+        return np.bincount(self.visit_state, self.visit_duration, len(self.transitions))
+
+    @property
+    def exits(self) -> np.ndarray:
+        return self.transitions.sum(axis=1)
+
+    @property
+    def measurable(self) -> np.ndarray:
+        """A mask of the states that are left often enough, and in sequence, for a dwell time and rates."""
+        return self.in_sequence & (self.exits >= FEWEST_SWITCHES)
+
+    @property
     def mean_dwell(self) -> np.ndarray:
         """The time in each state over the number of exits from it, which allows for visits cut short; NaN if none."""
-        total = np.bincount(self.visit_state, self.visit_duration, len(self.transitions))
-        exits = self.transitions.sum(axis=1)
-        return np.where(exits > 0, total / np.maximum(exits, 1), np.nan)
+        return np.where(self.exits > 0, self.time_in_state / np.maximum(self.exits, 1), np.nan)
+
+    @property
+    def dwell_interval(self) -> np.ndarray:
+        """The (low or high, state) ends of the mean dwell time's 95% interval; NaN unless `measurable`."""
+        return self.time_in_state / _count_interval(np.where(self.measurable, self.exits, np.nan))[::-1]
+
+    @property
+    def rates(self) -> np.ndarray:
+        """Transitions (from, to) for each unit of time in the first state; NaN unless that is `measurable`."""
+        return self.transitions / self._exposure
+
+    @property
+    def rate_interval(self) -> np.ndarray:
+        """The (low or high, from, to) ends of each rate's 95% interval."""
+        return _count_interval(self.transitions) / self._exposure
+
+    @property
+    def _exposure(self) -> np.ndarray:
+        return np.where(
+            self.measurable[:, None] & ~np.eye(len(self.exits), dtype=bool), self.time_in_state[:, None], np.nan
+        )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Why dwell times and rates are withheld, where they are."""
+        if len(self.exits) == 1 or self.measurable.all():
+            return ()
+        if not self.in_sequence:
+            return ("The states follow each other as in a shuffled stack, so there are no dwell times or rates.",)
+        few = ", ".join(f"{self.exits[state]} from state {state}" for state in np.flatnonzero(~self.measurable))
+        return (f"There are too few switches for a dwell time or rates: {few}, where {FEWEST_SWITCHES} are needed.",)
+
+
+def _count_interval(count: np.ndarray) -> np.ndarray:
+    """The exact interval of a Poisson count's mean (Garwood, 1936)."""
+    low = np.where(count == 0, 0.0, gammaincinv(np.maximum(count, 1), (1 - INTERVAL) / 2))
+    return np.array([low, gammaincinv(count + 1, (1 + INTERVAL) / 2)])
 
 
 def kinetics(stack: Stack, clustering: Clustering, *, min_confidence: float = MIN_CONFIDENCE) -> Kinetics:
     """Follow the states through the stack. A visit lasts until a confident frame shows another state.
 
-    A new record begins with each particle, and wherever time stands still or runs back. Unsure and left-out frames
-    are passed over.
+    Each particle is followed by itself, as `Records` says. Unsure and left-out frames are passed over.
     """
-    count = clustering.count
-    times = _times(stack)
-    particles = np.zeros(len(stack), np.int64) if stack.particles is None else np.asarray(stack.particles)
-    order = np.argsort(particles, kind="stable")
-    steps = np.diff(times[order])
-    goes_on = (steps > 0) & (np.diff(particles[order]) == 0)
-    record = np.concatenate([[0], np.cumsum(~goes_on)])
-    interval = float(np.median(steps[goes_on])) if goes_on.any() else 0.0
+    count, timeline = clustering.count, records(stack)
+    times, order, record, interval = timeline.times, timeline.order, timeline.record, timeline.interval
 
     is_sure = (clustering.confidence >= min(min_confidence, clustering.confidence.max()))[order]
     is_sure &= clustering.state[order] != NO_STATE
@@ -77,11 +121,6 @@ def kinetics(stack: Stack, clustering: Clustering, *, min_confidence: float = MI
         transitions,
         bool(transitions.sum() < by_chance - 3 * np.sqrt(by_chance)),
     )
-
-
-def _times(stack: Stack) -> np.ndarray:
-    known = (column for column in (stack.times_s, stack.movie_frames) if column is not None)
-    return np.asarray(next(known, np.arange(len(stack))), float)
 
 
 def occupancy(times: np.ndarray, state: np.ndarray, bins: int = 40) -> tuple[np.ndarray, np.ndarray]:

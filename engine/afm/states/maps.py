@@ -33,9 +33,12 @@ def maps_of(
     expand: int = EXPAND,
     sigma_nm: float = SIGMA_NM,
     finder: str = SharpenSettings.finder,
+    correct_tip: bool = True,
 ) -> StateMaps:
     """The maps of `frames`, which lie in the matching `poses`, as the `lafm` command builds them."""
-    settings = SharpenSettings(aligned=not poses.any(), finder=finder, expand=expand, sigma_nm=sigma_nm)
+    settings = SharpenSettings(
+        aligned=not poses.any(), finder=finder, expand=expand, sigma_nm=sigma_nm, correct_tip=correct_tip
+    )
     result = sharpen(stack.take(frames), settings, poses=poses)
     return StateMaps(frames, result.mean, result.lafm)
 
@@ -61,7 +64,15 @@ def state_maps(
     """Each state's maps, leaving out frames under `min_confidence`: those in transit and those unlike any state."""
     chosen = (settled_frames(clustering, state, min_confidence) for state in range(clustering.count))
     return [
-        maps_of(stack, own, clustering.poses.take(own), expand=expand, sigma_nm=sigma_nm, finder=finder)
+        maps_of(
+            stack,
+            own,
+            clustering.poses.take(own),
+            expand=expand,
+            sigma_nm=sigma_nm,
+            finder=finder,
+            correct_tip=clustering.tip_corrected,
+        )
         for own in chosen
     ]
 

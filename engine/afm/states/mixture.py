@@ -44,7 +44,11 @@ def whitening(residuals: np.ndarray, floor: float = 0.02) -> np.ndarray:
 
 def fit_mixture(points: np.ndarray, labels: np.ndarray, floor: float, steps: int = 30) -> Mixture:
     """Expectation-maximisation, starting from one component for each label."""
-    members = (labels == np.unique(labels)[:, None]).astype(np.float32)
+    return fit_members(points, (labels == np.unique(labels)[:, None]).astype(np.float32), floor, steps)
+
+
+def fit_members(points: np.ndarray, members: np.ndarray, floor: float, steps: int) -> Mixture:
+    """The same, starting from each point's share (component, point) in each component."""
     moment = points.T.astype(np.float64) @ points / len(points)
     moment += 1e-5 * np.diag(np.diag(moment))
     for step in range(steps):

@@ -7,6 +7,7 @@ import pandas as pd
 
 from engine.afm.scanning import Grid, scan
 from engine.afm.simulation import StackAtoms
+from engine.afm.structures.atoms import Atoms
 
 MOST_RESIDUES = 10
 _CONTACT_NM = 0.1  # a residue this close under the tip touches it from time to time
@@ -25,13 +26,20 @@ def prominent_residues(source: StackAtoms, frame: int, most: int = MOST_RESIDUES
     touched = np.flatnonzero((positions[:, 2] > 0) & (image[row, col] - top < _CONTACT_NM))
     touched = touched[np.argsort(-top[touched], kind="stable")]
     chosen = touched[np.sort(np.unique(atoms.residues[touched], return_index=True)[1])][:most]
-    labels = zip(atoms.residue_names[chosen], atoms.residue_numbers[chosen], atoms.insertion_codes[chosen], strict=True)
     return pd.DataFrame(
         {
-            "residue": [f"{name} {number}{insertion}" for name, number, insertion in labels],
-            "chain": np.where(atoms.chains[chosen] == "", atoms.segments[chosen], atoms.chains[chosen]),
+            **residue_labels(atoms, chosen),
             "height_nm": top[chosen].astype(float).round(2),
             "x_nm": positions[chosen, 0].astype(float).round(2),
             "y_nm": positions[chosen, 1].astype(float).round(2),
         }
     )
+
+
+def residue_labels(atoms: Atoms, chosen: np.ndarray) -> dict[str, object]:
+    """The columns that name the residue and chain of each chosen atom."""
+    labels = zip(atoms.residue_names[chosen], atoms.residue_numbers[chosen], atoms.insertion_codes[chosen], strict=True)
+    return {
+        "residue": [f"{name} {number}{insertion}" for name, number, insertion in labels],
+        "chain": np.where(atoms.chains[chosen] == "", atoms.segments[chosen], atoms.chains[chosen]),
+    }

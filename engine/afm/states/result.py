@@ -1,12 +1,14 @@
 """What a clustering gives: a state, a pose and a confidence for every frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from engine.afm.registration import Poses
 from engine.afm.states.confidence import confidence
+from engine.afm.states.markov import follow_states
+from engine.afm.states.paths import motion_coordinate
 from engine.afm.states.settings import ClusterSettings
 from engine.errors import InputError
 
@@ -33,6 +35,17 @@ class Clustering:
         The autoencoder's loss after each epoch, for the methods that train one.
     notes : tuple of str
         What the user should know about how the result came about.
+    motion : ndarray
+        The frame's place along its state's main continuous motion: 0 and 1 at the ends, which one frame in fifty
+        passes. NaN for a flat or left-out frame.
+    moments : ndarray, shape (frame, 2)
+        The frame's record and its time in frame intervals. Empty if the frames' order means nothing.
+    original : ndarray of int
+        The first frame with the very same heights. Copies count once as evidence. Empty if there are none.
+    offered : int
+        A larger number of states that the frames suggest and do not establish, or 0. `with_count` gives them.
+    tip_corrected : bool
+        Whether the tip had a fault that was undone, as the maps then need too.
     """
 
     state: np.ndarray
@@ -43,6 +56,11 @@ class Clustering:
     settings: ClusterSettings
     losses: tuple[float, ...] = ()
     notes: tuple[str, ...] = ()
+    motion: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    moments: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
+    original: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    offered: int = 0
+    tip_corrected: bool = False
 
     @property
     def count(self) -> int:
@@ -58,13 +76,35 @@ class Clustering:
         """Each state's share of the frames that are not left out."""
         return self.sizes / self.sizes.sum()
 
-    def relabelled(self, labels: np.ndarray) -> "Clustering":
-        """With these labels for the frames in `order`, renumbered by population and with confidences to match."""
-        _, first, labels, sizes = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
-        labels = np.argsort(np.lexsort((first, -sizes)))[labels]
-        state, sure = np.where(self.state == NO_STATE, NO_STATE, 0), np.zeros(len(self.features))
-        state[self.order], sure[self.order] = labels, confidence(self.features[self.order], labels)
-        return replace(self, state=state, confidence=sure)
+    @property
+    def distinct(self) -> np.ndarray:
+        """`order` without the frames that are copies of others."""
+        return self.order[self.original[self.order] == self.order] if len(self.original) else self.order
+
+    def moments_of(self, frames: np.ndarray) -> np.ndarray | None:
+        return self.moments[frames] if len(self.moments) else None
+
+    def relabelled(self, labels: np.ndarray, *, by_time: bool = False) -> "Clustering":
+        """With these labels for the frames in `order`, renumbered by population, and confidence and motion to match.
+
+        With `by_time`, a frame's neighbours in time may overrule its label.
+        """
+        own, count = self.distinct, len(self.features)
+        state, sure, motion = np.where(self.state == NO_STATE, NO_STATE, 0), np.zeros(count), np.full(count, np.nan)
+        state[self.order] = labels
+        points, moments, labels = (
+            self.features[own],
+            self.moments_of(own),
+            np.unique(state[own], return_inverse=True)[1],
+        )
+        likeliest, context = follow_states(points, labels, moments)
+        state[own] = labels = likeliest if by_time else labels
+        sure[own], motion[own] = confidence(points, labels, context), motion_coordinate(points, labels, moments)
+        if len(self.original):
+            state, sure, motion = state[self.original], sure[self.original], motion[self.original]
+        _, first, sizes = np.unique(state[self.order], return_index=True, return_counts=True)
+        state[self.order] = np.argsort(np.lexsort((first, -sizes)))[state[self.order]]
+        return replace(self, state=state, confidence=sure, motion=motion, offered=0)
 
     def merged(self, states: Sequence[int]) -> "Clustering":
         """With these states joined into one. Each frame keeps the confidence it had, if that was higher."""
@@ -85,3 +125,4 @@ class Sorting:
     features: np.ndarray
     losses: tuple[float, ...] = ()
     notes: tuple[str, ...] = ()
+    offered: int = 0

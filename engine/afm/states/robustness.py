@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
 from engine.afm.stack import Stack
 from engine.afm.states.mixture import overlaps
@@ -14,22 +15,30 @@ from engine.running.progress import Progress, part, silent
 
 NOISE_SHARES = (0.01, 0.03, 0.05, 0.10)
 TESTED_FRAMES = 10_000
+_SURVEYED_FRAMES = 200
 
 
 def noise_test(
     stack: Stack, clustering: Clustering, shares: Sequence[float] = NOISE_SHARES, *, progress: Progress = silent
 ) -> pd.DataFrame:
     """Each state's Jaccard index under Gaussian noise whose deviations are these shares of the tallest height."""
-    chosen = clustering.order[:TESTED_FRAMES]
+    chosen = np.sort(clustering.distinct[:TESTED_FRAMES])
     clean, rng, rows = stack.take(chosen), np.random.default_rng(clustering.settings.seed), []
+    tallest_nm = tallest_height(stack.heights[clustering.distinct[:_SURVEYED_FRAMES]])
     for done, share in enumerate(shares):
-        noise_nm = share * float(clean.heights.max() - np.median(clean.heights.min(axis=(1, 2))).clip(0))
+        noise_nm = share * tallest_nm
         noisy = replace(clean, heights=clean.heights + noise_nm * rng.standard_normal(clean.heights.shape, np.float32))
         step = part(progress, done / len(shares), (done + 1) / len(shares))
         again = cluster_frames(noisy, clustering.settings, progress=step)
         for state, index in enumerate(jaccard_indices(clustering.state[chosen], again.state)):
             rows.append((100 * share, noise_nm, again.count, state, index))
     return pd.DataFrame(rows, columns=["noise_percent", "noise_nm", "states_found", "state", "jaccard"])
+
+
+def tallest_height(heights: np.ndarray) -> float:
+    """The top of the taller frames over their floor. A median filter removes spikes, and a percentile spoilt frames."""
+    smooth = ndimage.median_filter(heights, (1, 3, 3))
+    return float(np.percentile(smooth.max(axis=(1, 2)), 90) - np.median(smooth.min(axis=(1, 2))).clip(0))
 
 
 def jaccard_indices(before: np.ndarray, after: np.ndarray) -> np.ndarray:

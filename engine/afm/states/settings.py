@@ -60,6 +60,8 @@ class ClusterSettings:
         For HDSC: two maps differ under the first, and a state is unchanged over the second.
     same_ssim : float
         For IREC: two maps over this show one state.
+    correct_tip : bool
+        Whether a second apex, parachuting and changes of tip are looked for, and undone before frames are compared.
     """
 
     method: str = "auto"
@@ -71,6 +73,7 @@ class ClusterSettings:
     stable_ssim: float = 0.85
     same_ssim: float = 0.8
     seed: int = 0
+    correct_tip: bool = True
 
     def __post_init__(self) -> None:
         for name, choices in (("method", METHODS), ("network", NETWORKS), ("registration", REGISTRATIONS)):

@@ -10,7 +10,9 @@ from engine.afm.registration import Poses
 from engine.afm.stack import Stack
 from engine.afm.states import auto
 from engine.afm.states.frames import UsableFrames
+from engine.afm.states.preparing import prepare_frames
 from engine.afm.states.result import NO_STATE, Clustering
+from engine.afm.states.sequence import if_ordered
 from engine.afm.states.settings import ClusterSettings
 from engine.errors import InputError, naming
 from engine.running.progress import Progress, silent
@@ -22,7 +24,9 @@ def cluster_frames(stack: Stack, settings: ClusterSettings | None = None, *, pro
     """Sort the frames of a stack of single particles into conformational states, and find each one's pose."""
     settings = settings or ClusterSettings()
     with naming(stack.source):
-        frames = UsableFrames(stack, aligned=settings.aligned, seed=settings.seed)
+        every = UsableFrames(stack, aligned=settings.aligned, seed=settings.seed)
+        prepared = prepare_frames(every, correct_tip=settings.correct_tip)
+        frames, original = prepared.frames, prepared.original
         _check_count(settings.states, len(frames.order))
     # The matrices are small, and a second thread only waits.
     with threadpool_limits(1, "blas"):
@@ -33,30 +37,37 @@ def cluster_frames(stack: Stack, settings: ClusterSettings | None = None, *, pro
             from engine.afm.states.paper.methods import sort_as_published
 
             found = sort_as_published(frames, settings, progress)
-        poses = Poses.identity(len(stack)).replaced(frames.order, found.poses.after(found.poses.settled()))
-        features = np.zeros((len(stack), found.features.shape[1]), np.float32)
-        features[frames.order] = found.features
-        notes = (*found.notes, *left_out_notes(stack), *_flat_notes(frames.flat))
+        row = np.full(len(stack), len(frames.order))  # of each frame in the method's results; one more is blank
+        row[frames.order] = np.arange(len(frames.order))
+        row = row[original] if len(original) else row
+        poses = Poses.joined([found.poses.after(found.poses.settled()), Poses.identity(1)]).take(row)
+        features = np.pad(found.features.astype(np.float32), ((0, 1), (0, 0)))[row]
+        notes = (*found.notes, *left_out_notes(stack), *_flat_notes(every.flat), *prepared.notes)
         state, sure = np.where(stack.usable, 0, NO_STATE), np.zeros(len(stack))
-        unlabelled = Clustering(state, poses, sure, features, frames.order, settings, found.losses, notes)
-        return unlabelled.relabelled(found.labels)
+        unlabelled = Clustering(state, poses, sure, features, every.order, settings, found.losses, notes)
+        unlabelled = replace(unlabelled, original=original, tip_corrected=prepared.tip_corrected)
+        if if_ordered(found.features, frames.moments[frames.order]) is not None:
+            unlabelled = replace(unlabelled, moments=frames.moments)
+        labelled = unlabelled.relabelled(found.labels[row[every.order]], by_time=settings.method == "auto")
+        return replace(labelled, offered=found.offered)
 
 
 def with_count(clustering: Clustering, count: int) -> Clustering:
     """The same frames divided into another number of states, without registering or training again."""
     settings = replace(clustering.settings, states=count)
-    _check_count(count, len(clustering.order))
+    _check_count(count, len(clustering.distinct))
     if count == clustering.count:
         return clustering
     features = clustering.features[clustering.order]
     with threadpool_limits(1, "blas"):
         if settings.method == "auto":
-            labels = auto.partition(features, count)
+            own = clustering.distinct
+            labels = auto.find_basins(clustering.features[own], count, clustering.moments_of(own)).labels(features)
         else:
             from engine.afm.states.paper.spectral import spectral_labels
 
             labels = spectral_labels(features, count, settings.seed)
-        return replace(clustering, settings=settings).relabelled(labels)
+        return replace(clustering, settings=settings).relabelled(labels, by_time=settings.method == "auto")
 
 
 def _check_count(count: int | None, frames: int) -> None:

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from engine.afm.stack import Stack
-from engine.afm.states.kinetics import kinetics
+from engine.afm.states.kinetics import Kinetics, kinetics
 from engine.afm.states.maps import MIN_CONFIDENCE, settled_frames
 from engine.afm.states.representatives import representatives
 from engine.afm.states.result import NO_STATE, Clustering
 from engine.afm.states.settings import STABLE_SHARE
+from engine.afm.states.support import Support, state_support
 
 _STACK_COLUMNS = {"times_s": "time_s", "particles": "particle", "movie_frames": "movie_frame", "left_out": "left_out"}
 
@@ -27,14 +28,18 @@ def frames_table(stack: Stack, clustering: Clustering) -> pd.DataFrame:
     if (left_out := results["state"] == NO_STATE).any():
         results = results.astype({"state": "Int64"}).mask(left_out)
     known = {_STACK_COLUMNS[name]: column for name, column in stack.frame_table.items() if name in _STACK_COLUMNS}
-    return results.assign(**known).reset_index(names="frame")
+    return results.assign(**known, motion=clustering.motion.round(4) + 0.0).reset_index(names="frame")
 
 
-def states_table(stack: Stack, clustering: Clustering, *, min_confidence: float = MIN_CONFIDENCE) -> pd.DataFrame:
-    """A row for each state. Dwell times are left empty if the frames are not in sequence."""
+def states_table(
+    stack: Stack, clustering: Clustering, *, min_confidence: float = MIN_CONFIDENCE, support: Support | None = None
+) -> pd.DataFrame:
+    """A row for each state. Dwell times are left empty if the frames are not in sequence, or switch too seldom."""
+    support = support or state_support(stack, clustering)
     states, order = range(clustering.count), clustering.order
     typical = order[np.isin(order, np.concatenate([settled_frames(clustering, state) for state in states]))]
     motion = kinetics(stack, clustering, min_confidence=min_confidence)
+    unit, (shortest, longest) = "s" if motion.in_seconds else "frames", motion.dwell_interval
     return pd.DataFrame(
         {
             "state": states,
@@ -44,8 +49,23 @@ def states_table(stack: Stack, clustering: Clustering, *, min_confidence: float 
             "frames_in_map": [len(settled_frames(clustering, state, min_confidence)) for state in states],
             "representative_frame": typical[representatives(clustering.features[typical], clustering.state[typical])],
             "visits": np.bincount(motion.visit_state, minlength=clustering.count),
-            "mean_dwell_s" if motion.in_seconds else "mean_dwell_frames": np.where(
-                motion.in_sequence, motion.mean_dwell, np.nan
-            ),
+            f"mean_dwell_{unit}": np.where(motion.measurable, motion.mean_dwell, np.nan),
+            f"dwell_low_{unit}": shortest,
+            f"dwell_high_{unit}": longest,
+            "recurrence": support.recurrence,
+            "only_follows": support.only_follows,
         }
     )
+
+
+def rates_table(motion: Kinetics) -> pd.DataFrame:
+    """A row for each ordered pair of states: its transitions, and its rate with a 95% interval where there is one."""
+    pairs = np.nonzero(~np.eye(len(motion.transitions), dtype=bool))
+    unit, (low, high) = "per_s" if motion.in_seconds else "per_frame", motion.rate_interval
+    columns = {
+        "transitions": motion.transitions,
+        f"rate_{unit}": motion.rates,
+        f"low_{unit}": low,
+        f"high_{unit}": high,
+    }
+    return pd.DataFrame({"from_state": pairs[0], "to_state": pairs[1], **{k: v[pairs] for k, v in columns.items()}})

@@ -9,9 +9,11 @@ from engine.afm.formats.series import series_files
 from engine.afm.sharpening.settings import EXPAND, FINDERS, SIGMA_NM, SharpenSettings
 from engine.afm.states import METHODS, ClusterSettings, cluster_frames, state_maps
 from engine.afm.states.export import result_files, result_names, write_folder
+from engine.afm.states.kinetics import kinetics
 from engine.afm.states.maps import MIN_CONFIDENCE
 from engine.afm.states.robustness import noise_test
 from engine.afm.states.settings import NETWORKS, REGISTRATIONS, THRESHOLDS
+from engine.afm.states.support import state_support
 from engine.cli.numbers import share
 from engine.cli.options import positive_integer, positive_number, print_notes, terminal_progress
 from engine.cli.stack_options import add_stack_options, assumptions, stack_options
@@ -27,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--method", choices=METHODS, default=usual.method, help="default: %(default)s")
     parser.add_argument("--states", type=positive_integer, metavar="N", help="how many (default: find out)")
     parser.add_argument("--seed", type=int, default=usual.seed, metavar="N", help="default: %(default)s")
+    parser.add_argument(
+        "--no-tip-correction",
+        dest="correct_tip",
+        action="store_false",
+        help="do not undo a double, parachuting or changing tip",
+    )
 
     maps = parser.add_argument_group("outputs")
     maps.add_argument(
@@ -68,11 +76,16 @@ def run(args: argparse.Namespace) -> None:
         maps = state_maps(
             stack, clustering, min_confidence=least, expand=args.expand, sigma_nm=args.sigma, finder=args.finder
         )
-        files = result_files(stack, clustering, maps, min_confidence=least, stacks=args.stacks, noise=noise)
+        support = state_support(stack, clustering)
+        files = result_files(
+            stack, clustering, maps, min_confidence=least, stacks=args.stacks, noise=noise, support=support
+        )
         write_folder(files, result.stage)
 
     sorted_frames = clustering.sizes.sum()
     shares = ", ".join(f"{each:.1%}" for each in clustering.shares)
     states = "1 state" if clustering.count == 1 else f"{clustering.count} states ({shares})"
     print(f"{args.stack.name} -> {result.folder}: {sorted_frames:,} frames in {states}{assumptions(movie.assumed)}")
-    print_notes([*stack.notes, *clustering.notes, *result.notes])
+    in_time = kinetics(stack, clustering, min_confidence=least)
+    withheld = in_time.notes if len(clustering.moments) else ()  # frames with no order promise no dwell times
+    print_notes([*stack.notes, *clustering.notes, *support.notes, *withheld, *result.notes])
