@@ -39,7 +39,7 @@ class Stack:
     left_out : ndarray of str, shape (frame,), optional
         Why a frame stays out of maps and states; empty for one that is used.
     missing : ndarray of bool, shape (frame, y, x), optional
-        Where nothing was measured, if anywhere. `heights` holds stand-ins there, and such a frame is left out.
+        Where nothing was measured, if anywhere. `heights` holds stand-ins there.
     recorded : History, or a function that gives it, optional
         Read it as `history`, and set it with `with_history`.
     """

@@ -36,13 +36,16 @@ def maps_of(
     expand: int = EXPAND,
     sigma_nm: float = SIGMA_NM,
     finder: str = SharpenSettings.finder,
+    correct_tip: bool = True,
     history: History | None = None,
 ) -> StateMaps:
     """The maps of `frames`, which lie in the matching `poses`, as the `lafm` command builds them.
 
     `history` says how the frames were chosen.
     """
-    settings = SharpenSettings(aligned=not poses.any(), finder=finder, expand=expand, sigma_nm=sigma_nm)
+    settings = SharpenSettings(
+        aligned=not poses.any(), finder=finder, expand=expand, sigma_nm=sigma_nm, correct_tip=correct_tip
+    )
     chosen = stack.take(frames)
     result = sharpen(chosen.with_history(history) if history else chosen, settings, poses=poses)
     return StateMaps(frames, result.mean, result.lafm)
@@ -69,7 +72,9 @@ def state_history(clustering: Clustering, state: int, min_confidence: float) -> 
 def maps_of_state(stack: Stack, clustering: Clustering, state: int, min_confidence: float, **look: Any) -> StateMaps:
     """One of `state_maps`."""
     own, history = settled_frames(clustering, state, min_confidence), state_history(clustering, state, min_confidence)
-    return maps_of(stack, own, clustering.poses.take(own), history=history, **look)
+    return maps_of(
+        stack, own, clustering.poses.take(own), correct_tip=clustering.tip_corrected, history=history, **look
+    )
 
 
 def state_maps(
