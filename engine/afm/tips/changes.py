@@ -26,6 +26,7 @@ _AVERAGED_FRAMES = 100
 _WIDEST_MEAN = 48  # pixels
 _SMALLEST_RADIUS = 0.02  # nm
 _FITTING_STEPS = 8
+_SETTLED = 0.03  # of the misfit: a step that promises less is the last
 
 
 class Change(NamedTuple):
@@ -45,9 +46,10 @@ def tip_change(
         return None
     if _rules_out(before, after) or _rules_out(after, before):
         return Change()
-    sign = 1 if after.volume > before.volume else -1
+    sign = 1 if after.volumes[1] > before.volumes[1] else -1
     sharp, blunt = (before, after)[::sign]
-    if blunt.volume < thresholds.LEAST_GROWTH * sharp.volume:
+    # A blunter tip widens every frame, so it moves the volumes clear of their own spread.
+    if blunt.volumes[1] < thresholds.LEAST_GROWTH * sharp.volumes[1] or blunt.volumes[0] < sharp.volumes[2]:
         return None
     if abs(blunt.survey.top_nm / sharp.survey.top_nm - 1) > thresholds.SAME_TOP:
         return None
@@ -59,7 +61,7 @@ def _rules_out(sound: Examination, faulty: Examination) -> bool:
     """Whether the one has a fault that would not have let the other's frames be taken."""
     if fall := faulty.parachuting:
         own = slowest_fall(sound.survey).parachuting
-        return own.slope * thresholds.PARACHUTE_STEEPNESS**2 > fall.slope
+        return own.slope * thresholds.PARACHUTE_STEEPNESS > fall.slope
     if (apex := faulty.likely_apex) is None:
         return False
     is_absent = apex_loss(sound.survey, apex) > thresholds.REFUTING_LOSS * apex_loss(faulty.survey, apex)
@@ -83,7 +85,7 @@ def _means(stack: Stack, frames: tuple[np.ndarray, ...], rotating: bool) -> tupl
 def _dilation(sharp: Stack, blunt: Stack, *, at_rest: bool) -> Change | None:
     """The simplest addition to a tip that makes the one image of the other, if any does."""
     pixel_nm, top, reach = sharp.pixel_nm, float(sharp.heights.max()), min(sharp.heights.shape[1:]) // 3
-    inside = blunt.heights > 0.1 * top
+    floor = np.float32(0.05 * top)  # the support's noise is not to be explained
 
     def widened(radius_nm: float) -> Stack:
         shape = tip_shape(Tip(max(radius_nm, _SMALLEST_RADIUS)), None, reach, pixel_nm)
@@ -101,14 +103,19 @@ def _dilation(sharp: Stack, blunt: Stack, *, at_rest: bool) -> Change | None:
         """Gauss-Newton on the model's lengths and a shift, since either mean may lie a little aside."""
 
         def residual(values: np.ndarray) -> np.ndarray:
-            return (read_at(model(*values[2:].tolist()), values[:2], 0.0) - blunt.heights)[inside]
+            image = read_at(model(*values[2:].tolist()), values[:2], 0.0)
+            return (image.clip(floor) - blunt.heights.clip(floor)).ravel()
 
         values, nudge = np.array([0.0, 0.0, *start]), pixel_nm / 4
         for _ in range(_FITTING_STEPS):
             here = residual(values)
             slopes = np.array([residual(values + each) - here for each in nudge * np.eye(len(values))])
-            values += nudge * np.linalg.lstsq(slopes.T, -here, rcond=1e-3)[0].clip(-6, 6)
-        return values[2:].tolist(), residual(values)
+            step = np.linalg.lstsq(slopes.T, -here, rcond=1e-3)[0].clip(-6, 6)
+            values += nudge * step
+            if np.sum((step @ slopes) ** 2) < _SETTLED * (here @ here):
+                break
+        # Of two equal apexes, the first is the one that leaves the molecule where it was.
+        return values[2:].tolist(), residual(values) * (1 + at_rest * np.hypot(*values[:2]) / (10 * pixel_nm))
 
     difference = fit(lambda: sharp)[1]
     if np.sum(difference.clip(0) ** 2) > thresholds.NOWHERE_LOWER * (difference @ difference):

@@ -7,6 +7,7 @@ same could be part of it, so nothing is established there.
 from dataclasses import replace
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from engine.afm.stack import Stack
@@ -20,6 +21,9 @@ from engine.afm.tips.survey import superposed, survey_of, variation
 NO_RELIEF = "nothing stands clear of the noise"
 TOO_FEW = f"it takes at least {thresholds.FEWEST_FRAMES} frames to tell the tip from the molecule"
 AT_REST = "the molecule is not seen to rotate, so the data cannot tell its shape from the tip's"
+NO_BETTER = "a second apex is possible, but one rotating molecule fits no better with it"
+BESIDE = "a faint bump stays beside the molecule as it rotates, as a neighbour on the support would too"
+_MOST_BUMPS = 4  # more are a field of particles
 _DEEPEST_LEFTOVER = 0.3  # of the top: what erosion leaves of a ghost is cut off, but never the molecule's own outline
 
 
@@ -39,12 +43,10 @@ class Examination:
         return varies or self.likely_apex is not None
 
     @cached_property
-    def volume(self) -> float:
-        """Of a typical frame, in nm³."""
-        frames = self.survey.frames
-        return (
-            float(np.median((frames.heights - 2 * self.survey.noise_nm).clip(0).sum(axis=(1, 2)))) * frames.pixel_nm**2
-        )
+    def volumes(self) -> np.ndarray:
+        """The lower quartile, median and upper quartile of the frames' volumes, in nm³."""
+        raised = (self.survey.frames.heights - 2 * self.survey.noise_nm).clip(0)
+        return np.quantile(raised.sum(axis=(1, 2)), [0.25, 0.5, 0.75]) * self.survey.frames.pixel_nm**2
 
     @cached_property
     def searched_apex(self) -> tuple[SecondApex, float]:
@@ -58,7 +60,7 @@ class Examination:
     def likely_apex(self) -> SecondApex | None:
         """An apex that the opening allows, whose image changes in step with the first, of a molecule that rotates."""
         (apex, ratio), survey = self.searched_apex, self.survey
-        if ratio > thresholds.APEX_LOSS_RATIO:
+        if ratio > thresholds.APEX_LOSS_RATIO / (2 if apex.depth_nm > thresholds.DEEP_APEX * survey.top_nm else 1):
             return None
         alike = replace(survey, frames=self.superposed)
         others = alike.frames.take(np.roll(np.arange(len(alike.frames)), len(alike.frames) // 3))
@@ -76,6 +78,16 @@ class Examination:
         return apex if gain < thresholds.MODEL_GAIN else None
 
     @property
+    def has_satellite(self) -> bool:
+        """Whether the mean shows a low bump apart from the molecule, as a very short apex would give."""
+        mean, least = self.superposed.heights.mean(axis=0), thresholds.SATELLITE * self.survey.top_nm
+        for level in least * 1.15 ** np.arange(8):
+            count, parts = cv2.connectedComponents((mean > level).view(np.uint8))
+            if 2 <= sum(mean[parts == part].max() > 1.15 * level for part in range(1, count)) <= _MOST_BUMPS:
+                return bool(least > 2 * self.survey.noise_nm)
+        return False
+
+    @property
     def obstacle(self) -> str:
         """Why nothing can be asked; empty if it can."""
         if not self.survey.has_relief:
@@ -89,9 +101,12 @@ class Examination:
         # A point on the ramp passes for an apex.
         on_ramp = (fall := self.parachuting) and apex.depth_nm > 0.5 * fall.slope * abs(apex.x_nm) > 2 * abs(apex.y_nm)
         found = Stretch(first_frame, None if on_ramp else self.second_apex, fall)
-        if found.faulty or (self.rotates and not self.likely_apex):
+        if found.faulty:
             return found
-        is_like = (
-            ratio < thresholds.LIKE_PARTS_RATIO and apex.depth_nm < thresholds.LIKE_PARTS_DEPTH * self.survey.top_nm
-        )
-        return Stretch(first_frame, doubt=AT_REST, suspect=is_like)
+        if self.rotates and self.has_satellite:
+            return Stretch(first_frame, doubt=BESIDE, suspect=True)
+        if self.rotates and not self.likely_apex:
+            return found
+        is_like = ratio < thresholds.LIKE_PARTS_RATIO
+        is_like &= apex.depth_nm < thresholds.LIKE_PARTS_DEPTH * self.survey.top_nm
+        return Stretch(first_frame, doubt=NO_BETTER if self.likely_apex else AT_REST, suspect=is_like)

@@ -41,7 +41,7 @@ class Stretch:
     doubt : str
         Why the data cannot tell whether the tip has such a fault; empty if they can.
     suspect : bool
-        The images look doubled, but a molecule of two like parts would give the same.
+        The images look doubled, but the sample itself could give the same.
     """
 
     first_frame: int
@@ -98,5 +98,5 @@ class TipDiagnosis:
             if stretch.faults:
                 notes.append(f"{subject} tip shows {stretch.faults}.")
             elif stretch.suspect:
-                notes.append(f"{subject} images show two like parts, which may be a double tip: {stretch.doubt}.")
+                notes.append(f"{subject} images may show a double tip: {stretch.doubt}.")
         return tuple(notes)

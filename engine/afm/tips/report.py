@@ -89,7 +89,7 @@ def _sentence(stretch: Stretch, shape: TipShape | None) -> str:
         return f"{start} the data cannot tell, as {stretch.doubt or 'nothing stands clear of the noise'}."
     found = stretch.faults or ("one apex" if not stretch.doubt else "no fault is established")
     doubt = f"; {stretch.doubt}" if stretch.doubt else ""
-    like = ". Its two like parts may be a double tip" * stretch.suspect
+    like = ". The images may show a double tip" * stretch.suspect
     return f"{start} a radius of at most {shape.tip.radius_nm:.1f} nm; {found}{doubt}{like}."
 
 

@@ -21,7 +21,7 @@ from engine.afm.tips.findings import SecondApex, Stretch, TipDiagnosis
 from engine.afm.tips.morphology import dilate, erode, tip_shape
 from engine.afm.tips.survey import on_support, spread_over, survey_of
 
-_OPENED_PIXELS = 40_000
+_OPENED_PIXELS = 30_000
 _FURTHEST = 24  # pixels from an apex
 _HALVINGS = 5
 _MOST_MOVES = 12  # at each length of step
@@ -69,13 +69,15 @@ def _reconstruct(stack: Stack, frames: np.ndarray, stretch: Stretch) -> TipShape
     noise = math.hypot(noise_nm(heights), thresholds.MODEL_ERROR * top_nm, thresholds.SAMPLING_ERROR * pixel_nm)
     deepest_nm = top_nm + 4 * noise
     raised = heights > max(0.1 * top_nm, 3 * noise)
+    # On a flank, the same small misplacement costs more height.
+    errors = np.hypot(noise, thresholds.FLANK_ERROR * np.hypot(*np.gradient(heights, axis=(1, 2))))[raised]
     reach = min(_FURTHEST + round((stretch.second_apex or SecondApex(0, 0, 0)).distance_nm / pixel_nm), 2 * _FURTHEST)
     reach = min(reach, min(heights.shape[1:]) - 1)
 
     def cost(values: np.ndarray) -> float:
         """What the opening takes off beyond noise, less a reward for bluntness, without which a needle wins."""
         shape = tip_shape(*_tip_of(values), reach, pixel_nm)
-        lost = (heights - dilate(erode(heights, shape, deepest_nm), shape, deepest_nm))[raised] / noise
+        lost = (heights - dilate(erode(heights, shape, deepest_nm), shape, deepest_nm))[raised] / errors
         bulk = (1 + shape / top_nm).clip(0).sum()
         excess = (lost - thresholds.OPENING_NOISE).clip(0, thresholds.OPENING_OUTLIER)
         return float(np.mean(excess**2) - thresholds.BLUNTNESS_REWARD * np.log(bulk))

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 from scipy import fft
 
 from engine.afm.noise import noise_nm
 from engine.afm.registration.poses import Poses
-from engine.afm.registration.resampling import coarsened, filtered, gaussian_weights, grid_points, sample
+from engine.afm.registration.resampling import coarsened, grid_points, sample
 from engine.afm.stack import Stack
 from engine.afm.subpixel import vertex
 from engine.afm.tips import thresholds
@@ -44,7 +45,7 @@ def on_support(heights: np.ndarray) -> np.ndarray:
 
 def smoothed(heights: np.ndarray, sigma: float) -> np.ndarray:
     """Frames blurred by a Gaussian of `sigma` pixels."""
-    return filtered(heights, *(gaussian_weights(np.arange(n), np.arange(n), sigma) for n in heights.shape[1:]))
+    return np.array([cv2.GaussianBlur(image, (0, 0), sigma) for image in heights])
 
 
 def survey_of(stack: Stack, frames: np.ndarray) -> Survey:

@@ -13,14 +13,16 @@ MODEL_ERROR = 0.015  # of the top: what interpolation and whole-pixel offsets co
 FURTHEST_APEX = 18  # surveyed pixels, about a particle's diameter
 APEX_DEPTHS = (0.0, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5)  # of the top; a shorter apex leaves too faint an image
 APEX_LOSS_RATIO = 0.2  # loss at the apex over that in other directions; double tips give 0.1, round ones 0.35 or more
+DEEP_APEX = 0.4  # of the top; a deeper apex needs half that ratio, since a lopsided molecule's flank nearly meets it
 LEAST_VARIATION = 0.7  # between frames, over the mean's departure from roundness; a molecule at rest gives under 0.5
 OWN_COPY_GAIN = 1.6  # loss with copies sought in another frame, over that in their own; real parts give under 1.4
 MODEL_GAIN = 0.88  # misfit of one rotating template with the fault, over that without; sound tips give 0.98 or more
 LIKE_PARTS_RATIO = 0.05  # a loss ratio under this, from an apex under LIKE_PARTS_DEPTH of the top, is worth a warning
 LIKE_PARTS_DEPTH = 0.36
+SATELLITE = 0.1  # of the top: a separate bump of this height beside a rotating molecule is worth a warning too
 
-PARACHUTE_STEEPNESS = 0.9  # steepest fall one way over that the other ways; most rotating molecules give over 0.92
-PARACHUTE_SPREAD = 0.7  # of that fall between lines, over the other ways'; sound tips give over 0.75
+PARACHUTE_STEEPNESS = 0.82  # steepest fall one way over that the other ways; a molecule at all angles gives over 0.92
+PARACHUTE_SPREAD = 0.52  # of that fall between lines, over the other ways'; a gentle flank gives 0.56 or more
 SKIRT_SLOPE = 0.8  # of the parachuting slope, so that noise on the tip's own ramp stays buried
 
 SHORTEST_STRETCH = 15  # movie frames
@@ -37,5 +39,6 @@ NOWHERE_LOWER = 0.2  # of the squared difference between two means, the most in 
 
 OPENING_NOISE = 2.0  # standard deviations: opening lowers a noisy image by about this much, even with the true tip
 OPENING_OUTLIER = 4.0  # standard deviations more; a spike counts no further, or it would ask for a needle
-BLUNTNESS_REWARD = 0.6  # for each e-fold of the tip's bulk; simulated tips then come out near their true radius
+BLUNTNESS_REWARD = 0.3  # for each e-fold of the tip's bulk; simulated tips then come out near their true radius
 SAMPLING_ERROR = 0.1  # of a pixel's width: what the true tip loses by being placed at whole pixels only
+FLANK_ERROR = 0.25  # pixels sideways, for the same reason
