@@ -16,7 +16,7 @@ from benchmarks import known_motion, other_motion
 from benchmarks.bench_states import quick_scan
 from benchmarks.scores import state_agreement
 from benchmarks.timing import data_folder, print_table
-from engine.afm import Stack
+from engine.afm import Stack, find_particles, read_stack
 from engine.afm.examples import example_specimen
 from engine.afm.simulation import Imaging, simulate
 from engine.afm.states import Clustering, ClusterSettings, cluster_frames
@@ -87,6 +87,9 @@ def measured() -> None:
     print(
         "States of annexin V, and with every frame five times:", *(cluster_frames(s).count for s in (annexin, repeated))
     )
+    movie = read_stack(data_folder() / "afm/stacks/t1r_movie.tif", pixel_nm=0.625, height_unit="nm")
+    t1r = find_particles(movie).stack()
+    print("States of T1R on five seeds:", *(cluster_frames(t1r, ClusterSettings(seed=seed)).count for seed in range(5)))
 
 
 def main(*parts: str) -> None:

@@ -64,13 +64,6 @@ def sort_automatically(frames: UsableFrames, count: int | None, progress: Progre
     return Sorting(labels, Poses.joined(all_poses), features, offered=0 if rotated else basins.offered)
 
 
-def count_states(frames: UsableFrames, poses: Poses) -> int:
-    """The number of states among the frames as they lie in these poses."""
-    searched = frames.order[:SEARCHED_FRAMES]
-    features = embed(frames, searched, poses.take(slice(SEARCHED_FRAMES)))[1]
-    return int(find_basins(features, None, if_ordered(features, frames.moments[searched])).labels(features).max()) + 1
-
-
 def embed(
     frames: UsableFrames, chosen: np.ndarray, poses: Poses
 ) -> tuple[Callable[[np.ndarray], np.ndarray], np.ndarray]:

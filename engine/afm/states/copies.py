@@ -14,7 +14,7 @@ from engine.afm.registration.matching import refine
 from engine.afm.registration.window import Window
 from engine.afm.states.distinctness import Verdict, judge
 from engine.afm.states.mixture import compact, whitening
-from engine.afm.states.thresholds import OVERLAP_ENDS, SAME_STATE, SMALLEST_ROTATION_DEG
+from engine.afm.states.thresholds import RIVAL_MISFIT, SAME_STATE, SMALLEST_ROTATION_DEG
 
 STARTS = 12
 AVERAGED_FRAMES = 300
@@ -41,22 +41,27 @@ def join_rotated_copies(
         large = waiting.pop(0)
         tried = np.repeat(waiting, STARTS)
         starts = Poses.joined([Poses.rotations(STARTS)] * len(waiting))
-        rotations, _ = refine(of_means, tried, starts, means[large], steps=8)
+        rotations, misfit = refine(of_means, tried, starts, means[large], steps=8)
         gaps = project(of_means.view(tried, rotations, means[large])) - project(means[large, None])
-        distance = np.where(
-            np.abs(rotations.angle_deg) > SMALLEST_ROTATION_DEG, np.linalg.norm(gaps @ matrix, axis=1), np.inf
+        is_rotated = np.abs(rotations.angle_deg) > SMALLEST_ROTATION_DEG
+        distance, misfit = (
+            np.where(is_rotated, each, np.inf) for each in (np.linalg.norm(gaps @ matrix, axis=1), misfit)
         )
-        for best in distance.reshape(-1, STARTS).argmin(axis=1) + STARTS * np.arange(len(waiting)):
-            if not distance[best] < OVERLAP_ENDS:
-                continue
-            own = members[tried[best]]
-            rotated = poses.take(own).after(rotations.take(best[None]))
-            if distance[best] >= SAME_STATE:  # it may still continue the larger state's motion
-                rotated, _ = refine(window, frames[own], rotated, means[large])
+        for small, run in zip(list(waiting), np.arange(len(tried)).reshape(-1, STARTS), strict=True):
+            own, nearest, fittest = members[small], run[distance[run].argmin()], run[misfit[run].argmin()]
+            if distance[nearest] < SAME_STATE:
+                rotated = poses.take(own).after(rotations.take(nearest[None]))
+            elif misfit[fittest] < RIVAL_MISFIT * np.var(means[small] - means[large]):
+                # It may continue the larger state's motion.
+                rotated, _ = refine(
+                    window, frames[own], poses.take(own).after(rotations.take(fittest[None])), means[large]
+                )
                 both = np.concatenate([members[large], own])
                 points = np.concatenate([features[members[large]], project(window.view(frames[own], rotated, np.nan))])
                 if judge(points, labels[both] != large, None if moments is None else moments[both]) > Verdict.SAME:
                     continue
+            else:
+                continue
             poses, labels[own] = poses.replaced(own, rotated), large
-            waiting.remove(tried[best])
+            waiting.remove(small)
     return poses, compact(labels)

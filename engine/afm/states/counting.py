@@ -76,6 +76,8 @@ class _Search:
     def __init__(self, points: np.ndarray, moments: np.ndarray | None) -> None:
         self.points, self.moments = points, moments
         self._verdicts: dict[bytes, Verdict] = {}
+        self._separations: dict[tuple[bytes, bytes], float] = {}
+        self._summaries: dict[bytes, tuple[int, np.ndarray, np.ndarray]] = {}  # size, mean and scatter
 
     def verdict(self, first: np.ndarray, second: np.ndarray) -> Verdict:
         """For two masks of the points."""
@@ -88,19 +90,24 @@ class _Search:
 
     def neighbours(self, labels: np.ndarray) -> list[tuple[int, int]]:
         """The pairs of groups with no other between them, nearest first."""
-        groups = [self.points[labels == label].astype(np.float64) for label in range(labels.max() + 1)]
-        means = [group.mean(axis=0) for group in groups]
-        scatters = [(group - mean).T @ (group - mean) for group, mean in zip(groups, means, strict=True)]
-        apart = np.zeros((len(groups), len(groups)))
-        pairs = list(combinations(range(len(groups)), 2))
+        masks = labels == np.arange(labels.max() + 1)[:, None]
+        keys, apart = [np.packbits(mask).tobytes() for mask in masks], np.zeros((len(masks), len(masks)))
+        for key, mask in zip(keys, masks, strict=True):
+            if key not in self._summaries:
+                group = self.points[mask].astype(np.float64)
+                mean = group.mean(axis=0)
+                self._summaries[key] = len(group), mean, (group - mean).T @ (group - mean)
+        pairs = list(combinations(range(len(masks)), 2))
         for a, b in pairs:
-            count = len(groups[a]) + len(groups[b])
-            apart[a, b] = apart[b, a] = separation(means[b] - means[a], (scatters[a] + scatters[b]) / count, count)
+            if (pair := (keys[a], keys[b])) not in self._separations:
+                sizes, means, scatters = zip(*(self._summaries[key] for key in pair), strict=True)
+                self._separations[pair] = separation(means[1] - means[0], np.add(*scatters) / sum(sizes), sum(sizes))
+            apart[a, b] = apart[b, a] = self._separations[pair]
         near = [(a, b) for a, b in pairs if not (apart[a] ** 2 + apart[b] ** 2 < 0.999 * apart[a, b] ** 2).any()]
         return sorted(near, key=lambda pair: apart[pair])
 
     def joined(self, labels: np.ndarray, least: Verdict) -> np.ndarray:
-        """Join neighbours, nearest first, until all have this verdict. Frames on a bridge stay, and count against it."""
+        """Join neighbours, nearest first, until all have this verdict. Frames on a bridge are never dropped."""
         settled = True
         while True:
             weak = (pair for pair in self.neighbours(labels) if self.verdict(*(labels == k for k in pair)) < least)

@@ -17,7 +17,6 @@ from engine.afm.states.mixture import chance_gain, ridge
 from engine.afm.states.sequence import independent_share
 
 _KNOTS, _ROUNDS = 3, 4
-DEBUG = {}
 
 
 class Verdict(IntEnum):
@@ -33,7 +32,6 @@ def separation(gap: np.ndarray, pooled: np.ndarray, count: float) -> float:
 
 def judge(points: np.ndarray, side: np.ndarray, moments: np.ndarray | None = None) -> Verdict:
     """Test the division of points (frame, feature) by the mask `side`. `moments` is their order in time, if any."""
-    DEBUG.clear()
     fewer = int(min(side.sum(), (~side).sum()))
     if fewer < thresholds.FEWEST_IN_STATE:
         return Verdict.SAME
@@ -50,7 +48,6 @@ def judge(points: np.ndarray, side: np.ndarray, moments: np.ndarray | None = Non
     worth, worth_along = independent_share(residuals @ narrow, residuals @ direction, side, moments)
     count, share = worth * len(points), fewer / len(points)
     chance = chance_gain(count, min(len(gap), len(points) // 10)) / count
-    DEBUG.update(n=len(points), fewer=fewer, count=count, straight=separation(gap, pooled, count))
     if _gain(share, separation(gap, pooled, count)) < chance / 2:
         return Verdict.SAME
 
@@ -58,24 +55,27 @@ def judge(points: np.ndarray, side: np.ndarray, moments: np.ndarray | None = Non
     if worth_along * valley_evidence(start, side, thresholds.GAP_DEPTH) > thresholds.VALLEY_EVIDENCE:
         return Verdict.ESTABLISHED
     place, across = along_curve(points, start, metric(thresholds.PATH_FLOOR), knots=_KNOTS, rounds=_ROUNDS)
-    DEBUG.update(ev=worth_along * valley_evidence(place, side, thresholds.VALLEY_DEPTH))
-    if worth_along * valley_evidence(place, side, thresholds.VALLEY_DEPTH) > thresholds.VALLEY_EVIDENCE:
-        return Verdict.ESTABLISHED
-
     low, high = place[~side], place[side]
     width = np.sqrt((low.var() * len(low) + high.var() * len(high)) / len(place)) + 1e-12
-    apart = (high.mean() - low.mean()) / width
-    noise = np.sqrt(np.linalg.eigvalsh(across.T @ across / len(across))[-1])
-    DEBUG.update(apart=apart, widest=max(low.std(), high.std()) / noise)
-    is_compact = max(low.std(), high.std()) < thresholds.WIDEST_OVERLAP * noise
-    if not (is_compact and share > thresholds.SMALLEST_SHOULDER and 0 < apart < thresholds.OVERLAP_ENDS):
-        return Verdict.SAME
+    apart = max(high.mean() - low.mean(), 0) / width
     gain = _gain(share, apart) - chance
-    if gain > thresholds.OFFERED_GAIN:
-        DEBUG.update(g0=gain)
+    # A few frames can be made to show a valley by the choice of the groups, so it must beat chance twice over.
+    beats_chance = _gain(share, apart) > 2 * chance * worth / worth_along
+    if (
+        beats_chance
+        and worth_along * valley_evidence(place, side, thresholds.VALLEY_DEPTH) > thresholds.VALLEY_EVIDENCE
+    ):
+        return Verdict.ESTABLISHED
+
+    noise = np.sqrt(np.linalg.eigvalsh(across.T @ across / len(across))[-1])
+    is_compact = max(low.std(), high.std()) < thresholds.WIDEST_OVERLAP * noise
+    if not (is_compact and share > thresholds.SMALLEST_SHOULDER and gain > thresholds.OFFERED_GAIN):
+        return Verdict.SAME
+    fewest = thresholds.FEWEST_IN_STATE
+    if apart < thresholds.OVERLAP_ENDS:
         gain += thresholds.BRIDGE_WEIGHT * bridge_evidence(place / width, side) / fewer
-    DEBUG.update(gain=gain)
-    if gain > thresholds.OVERLAP_GAIN and worth * fewer >= thresholds.FEWEST_IN_OVERLAP:
+        fewest = thresholds.FEWEST_IN_OVERLAP
+    if gain > thresholds.OVERLAP_GAIN and worth * fewer >= fewest:
         return Verdict.ESTABLISHED
     return Verdict.SUGGESTED if gain > thresholds.OFFERED_GAIN else Verdict.SAME
 

@@ -58,7 +58,7 @@ def _slower(points: np.ndarray, place: np.ndarray, order: np.ndarray) -> np.ndar
     slowest = white @ np.linalg.eigh(lagged + lagged.T)[1][:, -1]
     wide, slow = ((each - each.mean()) / max(each.std(), 1e-30) for each in (place, slowest))
     gained = np.mean(slow[order[1:]] * slow[order[:-1]] - wide[order[1:]] * wide[order[:-1]])
-    by_chance = np.sqrt(points.shape[1] / len(points)) * (1 - np.mean(wide[order[1:]] * wide[order[:-1]]))
+    by_chance = np.sqrt(points.shape[1] / len(points)) / 2
     is_large = ((slow @ centred) ** 2).sum() > SMALLEST_MOTION * ((wide @ centred) ** 2).sum()
     return slowest if gained > by_chance and is_large else place
 

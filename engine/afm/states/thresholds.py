@@ -24,7 +24,7 @@ OFFERED_GAIN = -0.04  # nearly as concentrated: about two standard errors short,
 WIDEST_OVERLAP = 1.3  # a group's SD along the path over the widest across it; beyond this, noise is not the cause
 SMALLEST_SHOULDER = 0.04  # of both groups' frames; a smaller bump beside a state is as often its tail
 FEWEST_IN_OVERLAP = 50  # independent frames; fewer cannot show a peak's shape
-OVERLAP_ENDS = 7.0  # SD; two states that lie further apart would show a valley
+OVERLAP_ENDS = 7.5  # SD; twice what the parts of a path reach, so compact groups this far apart need no more proof
 
 # Time.
 ORDER_EVIDENCE = 5.0  # standard errors by which successive frames must resemble each other to count as a sequence
@@ -43,3 +43,4 @@ FOLLOWS_SHARE = 0.75  # of the variance of belonging to a state; what explains t
 # Orientation.
 SMALLEST_ROTATION_DEG = 20  # a copy that lies nearer than this would have been found by refining its pose
 SAME_STATE = 3.0  # SD between two means; under the 3.5 of a path's halves, so no test could tell them apart
+RIVAL_MISFIT = 4.0  # times a state's misfit to a larger one; another orientation that fits this well is tested too

@@ -25,7 +25,7 @@ def sort_as_published(frames: UsableFrames, settings: ClusterSettings, progress:
     parts = PaperSteps(frames, frames.order, settings, part(progress, 0, 0.3) if hierarchical else progress)
     count, notes = settings.states, []
     if count is None and settings.method in ("dsc", "rec"):
-        count = auto.count_states(frames, parts.common.poses)
+        count = int(auto.sort_automatically(frames, None).labels.max()) + 1
         notes.append(f"{settings.method.upper()} needs a number of states; it took {count} from auto's test.")
 
     if settings.method in ("dsc", "hdsc") or count == 1:
