@@ -7,6 +7,7 @@ from typing import Any
 from engine.afm import recorded as steps
 from engine.afm.formats.gaps import frame_ranges
 from engine.afm.structures.methods import SENTENCES as STRUCTURE_SENTENCES
+from engine.afm.tips.methods import tip_sentences
 from engine.afm.wording import counted, listed
 from engine.history import READ, History
 
@@ -17,7 +18,8 @@ _READ_AS = {
     "first_row": "the first row was taken as the {}",
 }
 _SORTING = {
-    "auto": "principal components and a Gaussian mixture",
+    "auto": "principal components and a Gaussian mixture whose groups were joined wherever the density of "
+    "frames did not part them, so that a continuous motion counts as one state",
     "dsc": "deep spectral clustering (DSC)",
     "hdsc": "hierarchical deep spectral clustering (HDSC; masked SSIM thresholds {distinct_ssim:g} for distinct maps "
     "and {stable_ssim:g} for a stable state)",
@@ -63,11 +65,22 @@ def _levelled(step: History) -> str:
         which = which.replace("by your choice", "by hand")
         total = counted(len(reasons) + step.outcome["frames"], "frame")
         sentences.append(f"Of {total}, {len(reasons):,} {_was(len(reasons))} left out (counted from 0, {which}).")
-    if not asked["order"]:
-        return " ".join([*sentences, "The frames were not levelled."])
-    lines = ", and each scan line's offset" if asked["lines"] else ""
-    surface = _SURFACES[asked["order"]]
-    return " ".join([*sentences, f"Each frame was levelled by subtracting {surface}{lines}, fitted to its flat parts."])
+    if crop := asked.get("crop"):
+        (left, right), (bottom, top) = sorted(crop[::2]), sorted(crop[1::2])
+        sentences.append(
+            f"The frames were cropped to x from {left:g} to {right:g} nm and y from {bottom:g} to {top:g} nm, "
+            "measured from their centre."
+        )
+    if seconds := asked.get("frame_time_s"):
+        sentences.append(f"The frame time was entered as {seconds:g} s.")
+    if asked["order"]:
+        surface, lines = _SURFACES[asked["order"]], ", and each scan line's offset" * asked["lines"]
+        sentences.append(f"Each frame was levelled by subtracting {surface}{lines}, fitted to its flat parts.")
+    else:
+        sentences.append("The frames were not levelled.")
+    if not asked.get("keep_spikes", True):
+        sentences.append("Any spikes and scars, one or two scan lines wide, were replaced from the lines beside them.")
+    return " ".join(sentences)
 
 
 def _picked(step: History) -> str:
@@ -78,9 +91,11 @@ def _picked(step: History) -> str:
     else:
         chosen = f"chosen by hand in frame {used['example'][2]}" if used["example"] else "chosen automatically"
         how = f"by a correlation of at least {used['min_likeness']:.2g} with an example {chosen}"
+    spikes = f"They came to {counted(pixels, 'pixel')}. " if (pixels := found.get("spike_pixels")) else ""
     return (
-        f"Particles {size}{'' if found['on_lattice'] else ' wide'} were picked {how}, and followed over steps of up "
-        f"to {used['max_step_nm']:.3g} nm. This gave {_crops(found)}, each {found['side']} × {found['side']} pixels."
+        f"{spikes}Particles {size}{'' if found['on_lattice'] else ' wide'} were picked {how}, and followed over steps "
+        f"of up to {used['max_step_nm']:.3g} nm. This gave {_crops(found)}, each {found['side']} × {found['side']} "
+        "pixels."
     )
 
 
@@ -99,10 +114,19 @@ def _frames_used(step: History) -> str:
     return counted(step.outcome["frames"], "frame") + (f" ({sum(reasons.values()):,} left out; {why})" if why else "")
 
 
+def _is_of_a_state(step: History) -> bool:
+    """Such frames lie as the sorting found them, and are corrected for the tip that it found."""
+    return step.inputs[0].step in (steps.STATE, steps.ALONG_MOTION)
+
+
+def _tip(step: History) -> str:
+    return f" {tip_sentences(step)}" if "correct_tip" in step.settings and not _is_of_a_state(step) else ""
+
+
 def _registration(step: History) -> str:
     asked = step.settings
-    if step.inputs[0].step == steps.STATE:
-        return ""  # they lie as the sorting found them
+    if _is_of_a_state(step):
+        return ""
     symmetry = f" {asked['symmetry']}-fold symmetry was imposed." if asked.get("symmetry", 1) > 1 else ""
     if asked.get("aligned", True) or step.outcome["frames"] == 1:
         return f" The frames were not registered.{symmetry}"
@@ -112,14 +136,14 @@ def _registration(step: History) -> str:
 
 
 def _mean(step: History) -> str:
-    return f"A mean image was taken of {_frames_used(step)}.{_registration(step)}"
+    return f"A mean image was taken of {_frames_used(step)}.{_tip(step)}{_registration(step)}"
 
 
 def _lafm(step: History) -> str:
     found = step.outcome
     peaks = f"{counted(found['peaks'], 'peak')} in " if "peaks" in found else ""
     built = f"A localisation AFM (LAFM) map was built from {peaks}{_frames_used(step)}."
-    return f"{built}{_registration(step)} {_peaks(step.settings)}{_resolution(found)}"
+    return f"{built}{_tip(step)}{_registration(step)} {_peaks(step.settings)}{_resolution(found)}"
 
 
 def _peaks(asked: Mapping[str, Any]) -> str:
@@ -153,10 +177,16 @@ def _sorted(step: History) -> str:
     search = "over all angles" if asked["registration"] == "global" else "locally, with pystackreg"
     registered = "without registration" if asked["aligned"] else f"after registration {search}"
     number = "The number of states was " + ("given" if asked["states"] else "found from the data")
-    return (
-        f"{_frames_used(step)} were sorted into states {registered}, by {how} (seed {asked['seed']}). "
-        f"{number}: {_states(step)}."
-    )
+    sentences = [f"{_frames_used(step)} were sorted into states {registered}, by {how} (seed {asked['seed']})."]
+    sentences.append(tip_sentences(step))
+    if copies := step.outcome.get("copies"):
+        sentences.append(f"{counted(copies, 'frame')} that repeated others {_was(copies)} not counted as evidence.")
+    if step.outcome.get("in_order") and asked["method"] == "auto" and len(step.outcome["sizes"]) > 1:
+        sentences.append("Each particle's frames were assigned in order of time, with a hidden Markov model.")
+    sentences.append(f"{number}: {_states(step)}.")
+    if offered := step.outcome.get("offered"):
+        sentences.append(f"A division into {offered} states was suggested by the data, but not established.")
+    return " ".join(sentences)
 
 
 def _states(step: History) -> str:
@@ -174,9 +204,26 @@ def _one_state(step: History) -> str:
 
 def _state_maps(step: History) -> str:
     frames = listed(f"{count:,}" for count in step.outcome["frames"])
+    blunter = (
+        f"; {count:,} taken with a blunter tip {_was(count)} left out" if (count := step.outcome["blunter"]) else ""
+    )
     return (
         "A mean image and a localisation AFM (LAFM) map were built of each state, at a least confidence of "
-        f"{step.settings['min_confidence']:g} ({frames} frames). {_peaks(step.settings)}"
+        f"{step.settings['min_confidence']:g} ({frames} frames{blunter}). {_peaks(step.settings)}"
+    )
+
+
+def _along_motion(step: History) -> str:
+    return (
+        "They were ordered along the state's main continuous motion, which runs from 0 to 1, and the "
+        f"{counted(step.outcome['frames'], 'frame')} nearest to {step.settings['place']:g} went on."
+    )
+
+
+def _tip_studied(step: History) -> str:
+    return (
+        f"The tip was reconstructed blind from {_frames_used(step)}, as the bluntest rounded cone that could have "
+        f"taken them. {' '.join(step.outcome['findings'])}"
     )
 
 
@@ -224,6 +271,8 @@ _SENTENCES: dict[str, Callable[[History], str]] = {
     ),
     steps.STATE: _one_state,
     steps.STATE_MAPS: _state_maps,
+    steps.ALONG_MOTION: _along_motion,
+    steps.TIP_STUDIED: _tip_studied,
     steps.NOISE_TESTED: _noise_tested,
     steps.MOLECULE: lambda step: f"Frame {step.settings['frame']} of the structure, counted from 0, was taken.",
     steps.FITTED: _fitted,

@@ -16,6 +16,7 @@ LEVELLED, PICKED, DROPPED = "levelled", "picked", "picks dropped"
 MEAN, LAFM, MOLECULE, FITTED = "mean image", "LAFM map", "one frame", "fitted"
 SORTED, RECOUNTED, MERGED = "sorted", "recounted", "merged"
 STATE, STATE_MAPS, NOISE_TESTED = "one state", "maps of the states", "noise test"
+ALONG_MOTION, TIP_STUDIED = "place on its motion", "tip reconstructed"
 
 
 class HasHistory(Protocol):

@@ -20,9 +20,11 @@ _MOST_LABELS = 120
 _RING = np.append(np.exp(2j * np.pi * np.arange(21) / 20), complex(np.nan, np.nan))
 
 
-def frame_figure(frame: Stack, found: Particles | None, drops: Sequence[Drop], number: int, *, title: str) -> go.Figure:
+def frame_figure(
+    heights: np.ndarray, pixel_nm: float, found: Particles | None, drops: Sequence[Drop], number: int, *, title: str
+) -> go.Figure:
     """Frame `number` with a ring around each pick, dotted if it is dropped, and a cross on the example."""
-    image, pixel_nm = _shrunk(frame.heights[0], frame.pixel_nm, _WIDEST)
+    image, pixel_nm = _shrunk(heights, pixel_nm, _WIDEST)
     figure = height_figure(image, pixel_nm, title=title, range_nm=_contrast(image), height=480)
     figure.update_layout(showlegend=False)
     if found is None:
@@ -105,5 +107,5 @@ def _shrunk(image: np.ndarray, pixel_nm: float, widest: int) -> tuple[np.ndarray
 
 def _contrast(heights: np.ndarray) -> tuple[float, float]:
     """A height scale that one spike does not stretch."""
-    low, high = np.quantile(heights, [0.002, 0.998])
+    low, high = np.nanquantile(heights, [0.002, 0.998])
     return float(low), float(high)

@@ -114,8 +114,8 @@ def embedding_figure(places: np.ndarray, state: np.ndarray, settled: np.ndarray,
     return figure.update_layout(legend={"x": 0, "xanchor": "left", "y": -0.2, "yanchor": "top"}, margin={"t": 28})
 
 
-def between_states_figure(values: np.ndarray, *, counts: bool = False) -> go.Figure:
-    """A (state, state) table: masked SSIM, or with `counts` the transitions from each row's state."""
+def between_states_figure(values: np.ndarray) -> go.Figure:
+    """A (state, state) table of masked SSIM."""
     names = [str(state) for state in range(len(values))]
     heatmap = {
         "type": "heatmap",
@@ -126,15 +126,14 @@ def between_states_figure(values: np.ndarray, *, counts: bool = False) -> go.Fig
         "zmax": max(values.max(), 1),
         "colorscale": ("#1B2A38", BLUE),
         "textfont": {"color": "white", "size": 13},
-        "texttemplate": "%{z:d}" if counts else "%{z:.2f}",
+        "texttemplate": "%{z:.2f}",
         "hoverongaps": False,
-        "hovertemplate": "%{y} → %{x}: %{z}<extra></extra>" if counts else "%{y} and %{x}: %{z:.3f}<extra></extra>",
+        "hovertemplate": "%{y} and %{x}: %{z:.3f}<extra></extra>",
         "showscale": False,
         "xgap": 2,
         "ygap": 2,
     }
-    x_title, y_title = ("To state", "From state") if counts else ("State", "State")
-    figure = new_figure(heatmap, x_title=x_title, y_title=y_title, height=min(190 + 25 * len(values), 600))
+    figure = new_figure(heatmap, x_title="State", y_title="State", height=min(190 + 25 * len(values), 600))
     axis = {"type": "category", "showgrid": False}
     return figure.update_layout(xaxis=axis, yaxis={**axis, "autorange": "reversed"})
 
@@ -142,7 +141,7 @@ def between_states_figure(values: np.ndarray, *, counts: bool = False) -> go.Fig
 def occupancy_figure(motion: Kinetics, state: np.ndarray) -> go.Figure:
     """Each state's share of the frames, in equal stretches of time."""
     edges, shares = occupancy(motion.times, state)
-    unit, per_second = _time_unit(motion, edges[-1] - edges[0])
+    unit, per_second = time_unit(motion, edges[-1] - edges[0])
     middles = (edges[1:] + edges[:-1]) / 2 * per_second
     bars = (
         {"type": "bar", "name": f"State {each}", "x": middles, "y": 100 * own, "marker": {"color": colour(each)}}
@@ -154,9 +153,9 @@ def occupancy_figure(motion: Kinetics, state: np.ndarray) -> go.Figure:
 
 def dwell_figure(motion: Kinetics) -> go.Figure:
     """The share of whole visits that last at least so long: a straight line if leaving is a single random step."""
-    unit, per_second = _time_unit(motion, motion.visit_duration.max())
+    unit, per_second = time_unit(motion, motion.visit_duration.max())
     traces = []
-    for state in range(len(motion.transitions)):
+    for state in np.flatnonzero(motion.measurable):
         durations = motion.visit_duration[(motion.visit_state == state) & ~motion.cut_short]
         distinct, counts = np.unique(durations, return_counts=True)
         traces.append(
@@ -177,7 +176,16 @@ def dwell_figure(motion: Kinetics) -> go.Figure:
     )
 
 
-def _time_unit(motion: Kinetics, span_s: float) -> tuple[str, float]:
+def motion_figure(edges: np.ndarray, counts: np.ndarray, state: int, place: float | None = None) -> go.Figure:
+    """The result of `motion_density`, with a line at the `place` that is shown."""
+    bars = {"type": "bar", "x": (edges[1:] + edges[:-1]) / 2, "y": counts, "marker": {"color": colour(state)}}
+    figure = new_figure(bars, x_title="Place along the motion", y_title="Frames", height=200)
+    if place is not None:
+        figure.add_vline(place, line={"color": GREY, "width": 2})
+    return figure.update_layout(bargap=0, showlegend=False, xaxis={"range": (edges[0], edges[-1])})
+
+
+def time_unit(motion: Kinetics, span_s: float) -> tuple[str, float]:
     """A unit that suits a movie and a trajectory alike, and how many of it make one of `motion`'s."""
     if not motion.in_seconds:
         return "frames", 1.0

@@ -10,6 +10,7 @@ import shutil
 import sys
 import threading
 import time
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from engine.errors import InputError
 
 T = TypeVar("T")
 Target = str | Path | IO[bytes]
+Writers = dict[str, Callable[[Target], None]]  # by file name
 
 FORMAT_VERSION = 1
 # Windows takes these for devices, whatever ending follows.
@@ -178,3 +180,16 @@ def write_record(content: Mapping[str, Any], target: Target) -> None:
     """Write `content` as a JSON file stamped with the versions."""
     with writing(target) as file:
         file.write(to_record(content, indent=1).encode())
+
+
+def write_folder(files: Writers, folder: Path) -> None:
+    """Write the files, in their order."""
+    for name, write in files.items():
+        write(folder / name)
+
+
+def write_zip(files: Writers, target: Target) -> None:
+    with writing(target) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, write in files.items():
+            write(content := io.BytesIO())
+            archive.writestr(name, content.getbuffer())

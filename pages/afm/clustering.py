@@ -1,32 +1,38 @@
 """Clustering explorer: sort the frames of a stack into conformations, and look at each."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
+from engine.afm.recorded import SORTED
 from engine.afm.simulation import StackAtoms
 from engine.afm.stack import Stack
 from engine.afm.states import example
-from engine.afm.states.export import maps_history, result_files, write_zip
+from engine.afm.states.export import result_files
 from engine.afm.states.tables import frames_table
+from engine.afm.tips.methods import corrections
 from engine.afm.wording import counted, frame_noun
 from engine.figures.states import gallery
-from engine.storing.files import as_bytes
+from engine.storing.files import as_bytes, write_zip
 from engine.storing.tables import write_csv
 from engine.workspace.afm.held import stack_slot
 from engine.workspace.afm.images import THREE_STATES
 from engine.workspace.afm.stacks import STACKS
-from engine.workspace.afm.states import STATE_SETTINGS, saved_noise_test, states_slot
+from engine.workspace.afm.states import STATE_SETTINGS, StateSettings, saved_noise_test, states_slot
 from engine.workspace.afm.structures import SCAN, scan_atoms
 from engine.workspace.decisions import Decision
 from pages.afm.clustering_parts import views
+from pages.afm.clustering_parts.motion import show_motion
 from pages.afm.clustering_parts.shown import ExplorerView, ShownStates, find_states
 from pages.afm.clustering_parts.sidebar import show_sidebar
+from pages.afm.clustering_parts.timing import show_time
 from pages.afm.remembering import remembered
 from pages.afm.stack_picker import ChosenStack, link_to_compare, pick_stack
+from pages.afm.tip_panel import show_tip
 from pages.widgets.files import download
 from pages.widgets.messages import heading, plain, showing_errors
 from pages.widgets.settings import Kept, bound
@@ -55,8 +61,10 @@ def show() -> None:
         chosen.describe(chosen.stack.history)
         return
     preview.empty()
-    chosen.describe(maps_history(shown.clustering, shown.maps, settings.min_confidence))
-    _show_summary(chosen, shown)
+    chosen.describe(shown.history)
+    with st.container():
+        _show_summary(chosen, shown)
+        _show_doubts(shown, kept)
     _show_tabs(chosen, shown, view)
 
 
@@ -95,12 +103,33 @@ def _show_summary(chosen: ChosenStack, shown: ShownStates) -> None:
         st.caption(plain(" ".join(clustering.notes)))
 
 
+def _show_doubts(shown: ShownStates, kept: Kept[StateSettings]) -> None:
+    """Every doubt about the states on show, and a division that the frames only suggest."""
+    if doubts := replace(shown.support, offered=0).notes:
+        st.warning(plain(" ".join(doubts)), icon=":material/warning:")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if (offered := shown.clustering.offered) and kept.value.states is None:
+            st.caption(f"The frames suggest {offered} states, but do not establish them.", width="content")
+            st.button(f"Look at {offered} states", on_click=partial(kept.change, states=offered))
+        elif kept.value.states is not None:
+            st.caption("This number of states was asked for, not found.", width="content")
+            st.button("Let the data decide", on_click=partial(kept.change, states=None))
+
+
+def _show_tip(chosen: ChosenStack, shown: ShownStates) -> None:
+    sorting = shown.clustering.history.last(SORTED)
+    assert sorting is not None
+    show_tip(lambda: chosen.stack, chosen.key, chosen.dataset.name, corrections(sorting))
+
+
 def _show_tabs(chosen: ChosenStack, shown: ShownStates, view: Kept[ExplorerView]) -> None:
     tabs: dict[str, tuple[str, Callable[[ShownStates], None]]] = {
         "States": ("states", views.show_states),
+        "Motion": ("motion", lambda _: show_motion(shown, _atoms(chosen), view)),
         "Embedding": ("embedding", partial(views.show_frames, view=view)),
-        "Over time": ("time", views.show_time),
+        "Over time": ("time", show_time),
         "Representative frames": ("representatives", lambda _: views.show_representative(shown, _atoms(chosen), view)),
+        "Tip": ("tip", partial(_show_tip, chosen)),
         "Noise test": ("noise", views.show_noise_test),
         **({"Training": ("training", views.show_training)} if shown.clustering.losses else {}),
     }
@@ -109,7 +138,7 @@ def _show_tabs(chosen: ChosenStack, shown: ShownStates, view: Kept[ExplorerView]
         st.session_state.setdefault(key, default)
         for tab, (_, show_tab) in zip(st.tabs(list(tabs), key=key, **options), tabs.values(), strict=True):
             if tab.open:
-                with tab:
+                with tab, showing_errors():
                     show_tab(shown)
 
     title = next((title for title, (name, _) in tabs.items() if name == view.value.tab), "States")
@@ -122,7 +151,9 @@ def _offer_downloads(chosen: ChosenStack, shown: ShownStates) -> None:
     def archive() -> bytes:
         test, least = saved_noise_test(shown.dataset.refreshed(), clustering), shown.settings.min_confidence
         noise = None if test is None else pd.DataFrame(test.columns)
-        files = result_files(stack, clustering, shown.maps, min_confidence=least, stacks=True, noise=noise)
+        files = result_files(
+            stack, clustering, shown.maps, min_confidence=least, stacks=True, noise=noise, support=shown.support
+        )
         return as_bytes(write_zip, files)
 
     download(
@@ -130,7 +161,7 @@ def _offer_downloads(chosen: ChosenStack, shown: ShownStates) -> None:
         lambda: as_bytes(write_csv, frames_table(stack, clustering)),
         chosen.file_name(".frames.csv"),
         history=clustering.history,
-        help="Each frame's state, angle, shift and confidence.",
+        help="Each frame's state, angle, shift, confidence and place along the motion.",
     )
     hint = "The tables, each state's maps and registered frames, and a methods paragraph."
     download("Everything (ZIP)", archive, chosen.file_name(".states.zip"), help=hint)

@@ -16,6 +16,7 @@ from engine.afm.sharpening.maps import Sharpened
 from engine.afm.sharpening.profiles import Profile, map_profiles, towards_top
 from engine.afm.sharpening.resolution import Resolution
 from engine.afm.sharpening.settings import FINDERS, SharpenSettings
+from engine.afm.tips.methods import corrections
 from engine.afm.wording import frame_noun
 from engine.figures.sharpening import crossed_image, peaks_figure, profile_figure, resolution_figure
 from engine.storing.files import as_bytes
@@ -24,6 +25,7 @@ from engine.workspace.afm.maps import MAP_SETTINGS, SavedMap, keep_map, sharpene
 from engine.workspace.decisions import Decision
 from pages.afm.remembering import remembered
 from pages.afm.stack_picker import ROLE, ChosenStack, link_to_compare, pick_stack
+from pages.afm.tip_panel import show_tip, tip_expander
 from pages.navigation import link_to
 from pages.widgets.charts import chart, page_progress
 from pages.widgets.files import download
@@ -47,6 +49,7 @@ class MapView:
     line_deg: Annotated[int, Meta(ge=0, le=180)] | None = None
     line_offset_nm: Annotated[float, Meta(ge=-1e9, le=1e9)] = 0.0
     frame: Annotated[int, Meta(ge=0)] = 0
+    tip_open: bool = False
 
 
 def show() -> None:
@@ -72,8 +75,8 @@ def _show_map(chosen: ChosenStack, settings: SharpenSettings, view: Kept[MapView
         with page_progress() as progress:
             make = partial(sharpened, chosen.dataset, chosen.stack, settings, progress)
             result = remembered("map", (chosen.key, settings), make, "Building the map")
-        for note in result.notes:
-            st.warning(plain(note), icon=":material/warning:")
+        if result.notes:
+            st.warning(plain(" ".join(result.notes)), icon=":material/warning:")
     images = st.columns(2, width=_WIDEST)
     profile_column, resolution_column = st.columns(2, gap="large", width=_WIDEST)
     profiles = _draw_images_and_profile(result, view, images, profile_column)
@@ -87,6 +90,8 @@ def _show_map(chosen: ChosenStack, settings: SharpenSettings, view: Kept[MapView
         st.caption("Next:", width="content")
         link_to_compare(chosen, "Compare the mean image with a structure", state=None)
         link_to("clustering", "Sort the frames into states", **{ROLE: chosen.dataset.place})
+    done = corrections(result.lafm.history)
+    tip_expander(view, partial(show_tip, lambda: chosen.stack, chosen.key, chosen.dataset.name, done))
     with st.expander("The peaks in each frame"):
         _draw_frame(result, view)
     return saved
@@ -112,6 +117,8 @@ def _choose_settings(kept: Kept[SharpenSettings]) -> None:
         help="3 for a trimer, 1 for none. The sectors are averaged, so any real difference between them is lost.",
     )
     with st.expander("Peaks and map"):
+        hint = "Look for a second apex, parachuting and changes of tip, and keep them out of the map."
+        kept.draw(st.toggle, "correct_tip", "Correct for the tip", help=hint)
         kept.draw(
             st.selectbox,
             "finder",

@@ -25,6 +25,7 @@ from pages.afm.particles_parts.views import show_frame, show_gallery, show_timel
 from pages.afm.reading import offer_adding, show_notes, show_reading
 from pages.afm.remembering import forget, remembered
 from pages.afm.stack_picker import open_stack
+from pages.afm.tip_panel import show_tip, tip_expander
 from pages.widgets.charts import page_progress
 from pages.widgets.files import download
 from pages.widgets.jobs import find_job, start_job, watch_job
@@ -67,6 +68,13 @@ def show() -> None:
         with right:
             show_gallery(picking, picking.found)
             show_timeline(picking, picking.found)
+        tip_expander(picking.view, partial(_show_tip, picking, picking.found))
+
+
+def _show_tip(picking: MoviePicking, found: Particles) -> None:
+    key = picking.dataset.key(PICKING, DROPS), found.frames
+    done = "The crops stay as they were measured. LAFM maps and states correct for a fault that is established here."
+    show_tip(lambda: found.without(picking.drops).stack(), key, picking.dataset.name, done)
 
 
 def _picked(picking: MoviePicking) -> Particles:

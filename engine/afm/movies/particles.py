@@ -11,7 +11,7 @@ from engine import limits
 from engine.afm.formats import Movie
 from engine.afm.formats.gaps import gap_notes
 from engine.afm.formats.movie import LEFT_OUT_OF_MAPS
-from engine.afm.movies.framing import crop_centre_nm, framed
+from engine.afm.movies.framing import crop_centre_nm, crop_window, framed
 from engine.afm.movies.images import crop, gaps_of
 from engine.afm.movies.picking import Picker, box_side, choose_picker, cleaned
 from engine.afm.movies.screening import Screening, screen
@@ -138,9 +138,18 @@ def levelled_movie(
         return cleaned(kept.read(start, stop), settings, spikes).measured_heights()
 
     asked = {**asdict(settings.levelling), "frames_left_out": record["frames_left_out"]}
+    asked |= {"crop": settings.crop, "frame_time_s": settings.frame_time_s, "keep_spikes": settings.keep_spikes}
     reasons = left_out if isinstance(left_out, Mapping) else dict.fromkeys(left_out, "")
     kept = replace(kept, recorded=made_from(movie, LEVELLED, asked, frames=len(usable), reasons=dict(reasons)))
     return replace(kept, read_heights=read_heights, settings=record, table={"movie_frames": usable, **kept.table})
+
+
+def levelled_frame(movie: Movie, settings: ParticleSettings, frame: int) -> np.ndarray:
+    """One frame's heights as they are picked from, in their place in the whole frame, with NaN outside the crop."""
+    heights = np.full(movie.shape[1:], np.nan, np.float32)
+    cut = cleaned(framed(movie, settings).read(frame, frame + 1), settings)
+    heights[crop_window(movie, settings.crop)] = cut.heights[0]
+    return heights
 
 
 def find_particles(
@@ -203,6 +212,7 @@ def find_particles(
     columns = {name: column[order] for name, column in columns.items()}
     particles = Particles(columns, crops, settings, left_out, len(movie), picker.on_lattice)
     outcome: dict[str, Any] = {"used": settings, "on_lattice": picker.on_lattice, "side": crops.shape[1]}
+    outcome["spike_pixels"] = sum(spikes)
     recorded = made_from(levelled, PICKED, asked, notes=notes, crops=len(crops), particles=particles.count, **outcome)
     return replace(particles, crops=replace(crops, recorded=recorded))
 

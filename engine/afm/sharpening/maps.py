@@ -60,13 +60,21 @@ class Sharpened:
 
 
 def sharpen(
-    stack: Stack, settings: SharpenSettings | None = None, *, poses: Poses | None = None, progress: Progress = silent
+    stack: Stack,
+    settings: SharpenSettings | None = None,
+    *,
+    poses: Poses | None = None,
+    correction: Corrected | None = None,
+    progress: Progress = silent,
 ) -> Sharpened:
-    """Register the frames, find their peaks and build the map. Given `poses` from `poses_of`, those are used."""
+    """Register the frames, find their peaks and build the map. Given `poses` from `poses_of`, those are used.
+
+    Given the frames' `correction`, the tip is not diagnosed again.
+    """
     settings = settings or SharpenSettings()
     checked_expand(settings.expand, stack.heights.shape)
-    stack, notes = _near_zero(stack)
-    correction = corrected(stack, settings)
+    given, (stack, notes) = stack, _near_zero(correction.frames if correction else stack)
+    correction = (replace(correction, frames=stack) if correction else corrected(stack, settings)).without_blunter()
     if poses is None:
         poses = plain_poses(correction.alike, settings, part(progress, 0.0, 0.8))
     progress(0.8, "Finding peaks")
@@ -86,8 +94,9 @@ def sharpen(
     record = {**asdict(settings), "frames": int(stack.usable.sum()), "notes": list(notes)}
     mean, lafm = (replace(stack.as_image(image.heights, image.pixel_nm), settings=record) for image in (mean, lafm))
     registration = {name: record[name] for name in REGISTRATION_SETTINGS}
-    mean = replace(mean, recorded=made_from(stack, MEAN, registration, notes=notes, **stack.frame_counts))
-    lafm = replace(lafm, recorded=made_from(stack, LAFM, settings, notes=notes, **stack.frame_counts))
+    found = {"notes": notes, "tip": correction.tip and correction.tip.outcome, **stack.frame_counts}
+    mean = replace(mean, recorded=made_from(given, MEAN, registration, **found))
+    lafm = replace(lafm, recorded=made_from(given, LAFM, settings, **found))
     return Sharpened(mean, lafm, stack, poses, settings, notes, correction, peaks)
 
 

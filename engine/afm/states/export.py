@@ -1,9 +1,7 @@
 """A clustering as tables and files."""
 
-import io
 import re
-import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,10 +21,8 @@ from engine.afm.states.robustness import with_noise_test
 from engine.afm.states.support import Support, state_support
 from engine.afm.states.tables import frames_table, rates_table, states_table
 from engine.history import History
-from engine.storing.files import Target, write_record, writing
+from engine.storing.files import Target, Writers, write_record, writing
 from engine.storing.tables import write_csv
-
-Writers = dict[str, Callable[[Target], None]]
 
 
 def between_states(values: np.ndarray, row_name: str = "state") -> pd.DataFrame:
@@ -59,7 +55,7 @@ def result_files(
     files: Writers = {
         "frames.csv": partial(write_csv, frames_table(stack, clustering)),
         "states.csv": partial(
-            write_csv, states_table(stack, clustering, min_confidence=min_confidence, support=support)
+            write_csv, states_table(stack, clustering, min_confidence=min_confidence, support=support, maps=maps)
         ),
         "similarity.csv": partial(write_csv, between_states(similarities([each.lafm for each in maps]).round(4))),
         "transitions.csv": partial(write_csv, between_states(in_time.transitions, "from_state")),
@@ -82,7 +78,8 @@ def result_files(
 def maps_history(clustering: Clustering, maps: Sequence[StateMaps], min_confidence: float) -> History:
     """That of all the states' maps together."""
     asked = {**maps[0].lafm.history.settings, "min_confidence": min_confidence}
-    return clustering.history.then(STATE_MAPS, asked, frames=[len(each.frames) for each in maps])
+    used, blunter = [each.frames_used for each in maps], sum(len(each.frames) - each.frames_used for each in maps)
+    return clustering.history.then(STATE_MAPS, asked, frames=used, blunter=blunter)
 
 
 def _write_text(text: str, target: Target) -> None:
@@ -100,16 +97,3 @@ def result_names(folder: Path, *, stacks: bool = False, noise: bool = False) -> 
 
 def _map_settings(maps: StateMaps) -> dict[str, object]:
     return {name: maps.lafm.settings[name] for name in ("finder", "expand", "sigma_nm")}
-
-
-def write_folder(files: Writers, folder: Path) -> None:
-    """Write the files, with the record of them last."""
-    for name, write in files.items():
-        write(folder / name)
-
-
-def write_zip(files: Writers, target: Target) -> None:
-    with writing(target) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, write in files.items():
-            write(content := io.BytesIO())
-            archive.writestr(name, content.getbuffer())

@@ -10,6 +10,7 @@ from engine.afm.recorded import STATE
 from engine.afm.registration import Poses
 from engine.afm.sharpening.maps import sharpen
 from engine.afm.sharpening.settings import EXPAND, SIGMA_NM, SharpenSettings
+from engine.afm.sharpening.tip_correction import Corrected, corrected_for
 from engine.afm.similarity import masked_ssim
 from engine.afm.stack import Stack
 from engine.afm.states.result import Clustering
@@ -27,6 +28,11 @@ class StateMaps:
     mean: Stack
     lafm: Stack
 
+    @property
+    def frames_used(self) -> int:
+        """Fewer than `frames` if those of a blunter tip were left out."""
+        return int(self.lafm.settings["frames"])
+
 
 def maps_of(
     stack: Stack,
@@ -36,18 +42,18 @@ def maps_of(
     expand: int = EXPAND,
     sigma_nm: float = SIGMA_NM,
     finder: str = SharpenSettings.finder,
-    correct_tip: bool = True,
+    correction: Corrected | None = None,
     history: History | None = None,
 ) -> StateMaps:
     """The maps of `frames`, which lie in the matching `poses`, as the `lafm` command builds them.
 
-    `history` says how the frames were chosen.
+    `correction` is the whole stack's `tip_correction`. `history` says how the frames were chosen.
     """
     settings = SharpenSettings(
-        aligned=not poses.any(), finder=finder, expand=expand, sigma_nm=sigma_nm, correct_tip=correct_tip
+        aligned=not poses.any(), finder=finder, expand=expand, sigma_nm=sigma_nm, correct_tip=correction is not None
     )
-    chosen = stack.take(frames)
-    result = sharpen(chosen.with_history(history) if history else chosen, settings, poses=poses)
+    chosen = stack.take(frames).with_history(history) if history else stack.take(frames)
+    result = sharpen(chosen, settings, poses=poses, correction=correction and correction.take(frames))
     return StateMaps(frames, result.mean, result.lafm)
 
 
@@ -69,12 +75,25 @@ def state_history(clustering: Clustering, state: int, min_confidence: float) -> 
     return clustering.history.then(STATE, asked, frames=used, of=clustering.sizes[state])
 
 
+def tip_correction(stack: Stack, clustering: Clustering) -> Corrected | None:
+    """The whole stack corrected for the faults that its sorting found in the tip; None if it found none."""
+    if clustering.tip is None or clustering.tip.sound:
+        return None
+    return corrected_for(clustering.tip, stack, aligned=clustering.settings.aligned)
+
+
+def maps_in(
+    stack: Stack, clustering: Clustering, frames: np.ndarray, *, correction: Corrected | None = None, **options: Any
+) -> StateMaps:
+    """`maps_of` some frames as the sorting placed and corrected them. `correction` spares making that again."""
+    correction = correction or tip_correction(stack, clustering)
+    return maps_of(stack, frames, clustering.poses.take(frames), correction=correction, **options)
+
+
 def maps_of_state(stack: Stack, clustering: Clustering, state: int, min_confidence: float, **look: Any) -> StateMaps:
     """One of `state_maps`."""
     own, history = settled_frames(clustering, state, min_confidence), state_history(clustering, state, min_confidence)
-    return maps_of(
-        stack, own, clustering.poses.take(own), correct_tip=clustering.tip_corrected, history=history, **look
-    )
+    return maps_in(stack, clustering, own, history=history, **look)
 
 
 def state_maps(
@@ -87,10 +106,8 @@ def state_maps(
     finder: str = SharpenSettings.finder,
 ) -> list[StateMaps]:
     """Each state's maps, leaving out frames under `min_confidence`: those in transit and those unlike any state."""
-    return [
-        maps_of_state(stack, clustering, state, min_confidence, expand=expand, sigma_nm=sigma_nm, finder=finder)
-        for state in range(clustering.count)
-    ]
+    look = {"expand": expand, "sigma_nm": sigma_nm, "finder": finder, "correction": tip_correction(stack, clustering)}
+    return [maps_of_state(stack, clustering, state, min_confidence, **look) for state in range(clustering.count)]
 
 
 def similarities(images: list[Stack]) -> np.ndarray:

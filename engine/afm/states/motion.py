@@ -1,13 +1,18 @@
 """Looking along a state's motion: how its frames are spread, and its frames, maps and moving residues at a place."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
+from engine.afm.recorded import ALONG_MOTION
 from engine.afm.sharpening.settings import EXPAND, SIGMA_NM, SharpenSettings
+from engine.afm.sharpening.tip_correction import Corrected
 from engine.afm.simulation import StackAtoms
 from engine.afm.stack import Stack
-from engine.afm.states.maps import MIN_CONFIDENCE, StateMaps, maps_of, settled_frames
+from engine.afm.states.maps import MIN_CONFIDENCE, StateMaps, maps_in, settled_frames, state_history
 from engine.afm.states.residues import MOST_RESIDUES, residue_labels
 from engine.afm.states.result import Clustering
 from engine.errors import InputError
@@ -53,18 +58,13 @@ def motion_maps(
     expand: int = EXPAND,
     sigma_nm: float = SIGMA_NM,
     finder: str = SharpenSettings.finder,
+    correction: Corrected | None = None,
 ) -> StateMaps:
-    """The mean image and LAFM map at a place, from 0 to 1, along a state's motion."""
+    """The mean image and LAFM map at a place, from 0 to 1, along a state's motion. See also `maps_in`."""
     near = np.sort(frames_near(clustering, state, place, min_confidence))
-    return maps_of(
-        stack,
-        near,
-        clustering.poses.take(near),
-        expand=expand,
-        sigma_nm=sigma_nm,
-        finder=finder,
-        correct_tip=clustering.tip_corrected,
-    )
+    history = state_history(clustering, state, min_confidence).then(ALONG_MOTION, {"place": place}, frames=len(near))
+    look: dict[str, Any] = {"expand": expand, "sigma_nm": sigma_nm, "finder": finder}
+    return maps_in(stack, clustering, near, history=history, correction=correction, **look)
 
 
 def motion_density(
@@ -76,24 +76,38 @@ def motion_density(
     return edges, np.histogram(places.clip(edges[0], edges[-1]), edges)[0]
 
 
-def moving_residues(source: StackAtoms, clustering: Clustering, state: int, most: int = MOST_RESIDUES) -> pd.DataFrame:
-    """The residues whose centres move furthest between the two ends of a state's motion, once the whole is superposed."""
+def residue_centres(source: StackAtoms, frame: int) -> np.ndarray:
+    """The (residue, 3) centres in one frame, as `StackAtoms.positions` are measured."""
+    residue = np.unique(source.atoms.residues, return_inverse=True)[1]
+    return np.column_stack([np.bincount(residue, axis) / np.bincount(residue) for axis in source.positions(frame).T])
+
+
+def structure_at(source: StackAtoms, clustering: Clustering, frame: int) -> np.ndarray:
+    """A frame's `residue_centres`, lying as its state's maps do."""
+    centres = residue_centres(source, frame)
+    centres[:, :2] = clustering.poses.to_reference(centres[:, :2], np.full(len(centres), frame))
+    return centres
+
+
+def moving_residues(
+    source: StackAtoms, clustering: Clustering, state: int, most: int | None = MOST_RESIDUES
+) -> pd.DataFrame:
+    """The residues that move furthest between the two ends of a state's motion, once the whole is superposed.
+
+    The index counts residues as `residue_centres` does.
+    """
     along, residue = frames_along(clustering, state), np.unique(source.atoms.residues, return_inverse=True)[1]
-    sizes = np.bincount(residue)
-
-    def centres(frame: int) -> np.ndarray:
-        return np.column_stack([np.bincount(residue, axis) / sizes for axis in source.positions(frame).T])
-
+    centres = partial(residue_centres, source)
     reference, taken = centres(along[len(along) // 2]), int(np.clip(len(along) // 10, 1, _END_FRAMES))
     shapes = [[centres(frame) for frame in end] for end in (along[:taken], along[-taken:])]
-    weights = np.ones(len(sizes))
+    weights = np.ones(len(reference))
     for _ in range(3):  # what moves counts less each time, which leaves the rigid core to superpose on
         first, last = (np.mean([_superposed(shape, reference, weights) for shape in end], axis=0) for end in shapes)
         moves_nm = np.linalg.norm(last - first, axis=1)
         weights = 1 / (moves_nm**2 + np.median(moves_nm) ** 2 + 1e-12)
     chosen = np.argsort(-moves_nm, kind="stable")[:most]
     first_atoms = np.unique(residue, return_index=True)[1][chosen]
-    return pd.DataFrame({**residue_labels(source.atoms, first_atoms), "moves_nm": moves_nm[chosen].round(2)})
+    return pd.DataFrame({**residue_labels(source.atoms, first_atoms), "moves_nm": moves_nm[chosen].round(2)}, chosen)
 
 
 def _superposed(points: np.ndarray, reference: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.afm.states.frames import FEWEST_FRAMES, UsableFrames
-from engine.afm.tips import diagnose_tip, restore_frames
+from engine.afm.tips import TipDiagnosis, diagnose_tip, restore_frames
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,12 +14,12 @@ class Prepared:
 
     frames: UsableFrames
     original: np.ndarray
-    tip_corrected: bool
+    tip: TipDiagnosis | None
     notes: tuple[str, ...]
 
 
 def prepare_frames(every: UsableFrames, *, correct_tip: bool) -> Prepared:
-    stack, original, notes, corrected = every.stack, every.originals(), [], False
+    stack, original, notes, tip = every.stack, every.originals(), [], None
     is_copy = original != np.arange(len(stack))
     distinct = len(every.order) - int(is_copy.sum())
     if distinct < FEWEST_FRAMES:
@@ -32,11 +32,10 @@ def prepare_frames(every: UsableFrames, *, correct_tip: bool) -> Prepared:
         stack = replace(stack, left_out=np.where(is_copy | ~stack.usable, "not compared", ""))
         notes.append(f"Copies of other frames: {is_copy.sum():,}. Each image counts once as evidence for a state.")
     if correct_tip:
-        diagnosis = diagnose_tip(stack)
-        stack, corrected = restore_frames(stack, diagnosis, aligned=every.aligned).stack, not diagnosis.sound
-        notes += [*diagnosis.notes, *["That was undone before the frames were compared."] * corrected]
+        stack = restore_frames(stack, tip := diagnose_tip(stack), aligned=every.aligned).stack
+        notes += [*tip.notes, *["That was undone before the frames were compared."] * (not tip.sound)]
     frames = every
     if stack is not every.stack:
         stack = replace(stack, left_out=np.where(every.flat | ~stack.usable, "not compared", ""))
         frames = UsableFrames(stack, aligned=every.aligned, seed=every.seed)
-    return Prepared(frames, original if is_copy.any() else original[:0], corrected, tuple(notes))
+    return Prepared(frames, original if is_copy.any() else original[:0], tip, tuple(notes))

@@ -12,6 +12,7 @@ from engine.afm.states.confidence import confidence
 from engine.afm.states.markov import follow_states
 from engine.afm.states.paths import motion_coordinate
 from engine.afm.states.settings import ClusterSettings
+from engine.afm.tips.findings import TipDiagnosis
 from engine.errors import InputError
 from engine.history import History
 
@@ -47,8 +48,8 @@ class Clustering:
         The first frame with the very same heights. Copies count once as evidence. Empty if there are none.
     offered : int
         A larger number of states that the frames suggest and do not establish, or 0. `with_count` gives them.
-    tip_corrected : bool
-        Whether the tip had a fault that was undone, as the maps then need too.
+    tip : TipDiagnosis, optional
+        What was found of the tip, unless it was not looked at. Its faults were undone, as the maps then need too.
     """
 
     state: np.ndarray
@@ -63,7 +64,7 @@ class Clustering:
     moments: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
     original: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     offered: int = 0
-    tip_corrected: bool = False
+    tip: TipDiagnosis | None = None
     history: History = field(kw_only=True)
 
     @property
@@ -81,6 +82,10 @@ class Clustering:
         return self.sizes / self.sizes.sum()
 
     @property
+    def tip_corrected(self) -> bool:
+        return self.tip is not None and not self.tip.sound
+
+    @property
     def distinct(self) -> np.ndarray:
         """`order` without the frames that are copies of others."""
         return self.order[self.original[self.order] == self.order] if len(self.original) else self.order
@@ -90,7 +95,9 @@ class Clustering:
 
     def after(self, step: str, settings: object, **outcome: Any) -> "Clustering":
         """With the step that led to these states added to the history."""
-        return replace(self, history=self.history.then(step, settings, sizes=self.sizes, **outcome))
+        return replace(
+            self, history=self.history.then(step, settings, sizes=self.sizes, offered=self.offered, **outcome)
+        )
 
     def relabelled(self, labels: np.ndarray, *, by_time: bool = False) -> "Clustering":
         """With these labels for the frames in `order`, renumbered by population, and confidence and motion to match.

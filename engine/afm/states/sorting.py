@@ -48,11 +48,16 @@ def cluster_frames(stack: Stack, settings: ClusterSettings | None = None, *, pro
         unlabelled = Clustering(
             state, poses, sure, features, every.order, settings, found.losses, notes, history=stack.history
         )
-        unlabelled = replace(unlabelled, original=original, tip_corrected=prepared.tip_corrected)
+        unlabelled = replace(unlabelled, original=original, tip=prepared.tip)
         if if_ordered(found.features, frames.moments[frames.order]) is not None:
             unlabelled = replace(unlabelled, moments=frames.moments)
         labelled = unlabelled.relabelled(found.labels[row[every.order]], by_time=settings.method == "auto")
-        return replace(labelled, offered=found.offered).after(SORTED, settings, notes=notes, **stack.frame_counts)
+        outcome: dict[str, object] = {
+            "in_order": bool(len(labelled.moments)),
+            "copies": len(every.order) - len(frames.order),
+        }
+        outcome |= {"tip": prepared.tip and prepared.tip.outcome, **stack.frame_counts}
+        return replace(labelled, offered=found.offered).after(SORTED, settings, notes=notes, **outcome)
 
 
 def with_count(clustering: Clustering, count: int) -> Clustering:

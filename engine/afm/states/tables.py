@@ -1,11 +1,13 @@
 """A clustering as tables: a row for each frame, and a row for each state."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from engine.afm.stack import Stack
 from engine.afm.states.kinetics import Kinetics, kinetics
-from engine.afm.states.maps import MIN_CONFIDENCE, settled_frames
+from engine.afm.states.maps import MIN_CONFIDENCE, StateMaps, settled_frames
 from engine.afm.states.representatives import representatives
 from engine.afm.states.result import NO_STATE, Clustering
 from engine.afm.states.settings import STABLE_SHARE
@@ -32,7 +34,12 @@ def frames_table(stack: Stack, clustering: Clustering) -> pd.DataFrame:
 
 
 def states_table(
-    stack: Stack, clustering: Clustering, *, min_confidence: float = MIN_CONFIDENCE, support: Support | None = None
+    stack: Stack,
+    clustering: Clustering,
+    *,
+    min_confidence: float = MIN_CONFIDENCE,
+    support: Support | None = None,
+    maps: Sequence[StateMaps] = (),
 ) -> pd.DataFrame:
     """A row for each state. Dwell times are left empty if the frames are not in sequence, or switch too seldom."""
     support = support or state_support(stack, clustering)
@@ -46,7 +53,8 @@ def states_table(
             "frames": clustering.sizes,
             "share": clustering.shares,
             "kind": np.where(clustering.shares >= STABLE_SHARE, "stable", "transient"),
-            "frames_in_map": [len(settled_frames(clustering, state, min_confidence)) for state in states],
+            "frames_in_map": [each.frames_used for each in maps]
+            or [len(settled_frames(clustering, state, min_confidence)) for state in states],
             "representative_frame": typical[representatives(clustering.features[typical], clustering.state[typical])],
             "visits": np.bincount(motion.visit_state, minlength=clustering.count),
             f"mean_dwell_{unit}": np.where(motion.measurable, motion.mean_dwell, np.nan),

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Stretch:
     doubt : str
         Why the data cannot tell whether the tip has such a fault; empty if they can.
     suspect : bool
-        The images look doubled, but a molecule of two like parts would give the same.
+        The images look doubled, but the sample itself could give the same.
     """
 
     first_frame: int
@@ -88,6 +88,19 @@ class TipDiagnosis:
         return len(self.stretches) == 1 and not self.stretches[0].faulty
 
     @property
+    def outcome(self) -> dict[str, Any]:
+        """For a history: what was found, and among the `doubts` each reason why the data cannot tell."""
+        doubts = dict.fromkeys(each.doubt for each in self.stretches if each.doubt and not each.suspect)
+        return {
+            "sound": self.sound,
+            "changes": self.changes,
+            "doubled": any(each.second_apex for each in self.stretches),
+            "parachuting": any(each.parachuting for each in self.stretches),
+            "notes": self.notes,
+            "doubts": list(doubts),
+        }
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """Sentences on what was found or is suspected; none for a tip that gives no cause."""
         notes = []
@@ -98,5 +111,5 @@ class TipDiagnosis:
             if stretch.faults:
                 notes.append(f"{subject} tip shows {stretch.faults}.")
             elif stretch.suspect:
-                notes.append(f"{subject} images show two like parts, which may be a double tip: {stretch.doubt}.")
+                notes.append(f"{subject} images may show a double tip: {stretch.doubt}.")
         return tuple(notes)

@@ -1,14 +1,17 @@
 """A diagnosis with its shapes, as sentences and as files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from engine.afm.formats import write_stack
+from engine.afm.methods import methods
 from engine.afm.movies.levelling import level
 from engine.afm.noise import robust_spread
+from engine.afm.recorded import TIP_STUDIED
 from engine.afm.stack import Stack
 from engine.afm.tips import thresholds
 from engine.afm.tips.diagnosis import diagnose_tip
@@ -16,7 +19,8 @@ from engine.afm.tips.findings import Stretch, TipDiagnosis
 from engine.afm.tips.shape import TipShape, reconstruct_tips
 from engine.afm.tips.survey import on_support, spread_over
 from engine.errors import naming
-from engine.storing.files import write_record
+from engine.history import History
+from engine.storing.files import Writers, write_folder, write_record
 
 RECORD = "tip.json"
 _BOUND = "A radius is an upper bound: a sharper tip on a rounder sample gives the same images."
@@ -30,6 +34,7 @@ class TipReport:
     shapes: tuple[TipShape | None, ...]
     source: str = ""
     notes: tuple[str, ...] = ()
+    history: History = field(kw_only=True)
 
     @property
     def sentences(self) -> tuple[str, ...]:
@@ -50,7 +55,10 @@ def study_tip(stack: Stack) -> TipReport:
         replace(stretch, second_apex=shape.second_apex) if shape else stretch
         for stretch, shape in zip(diagnosis.stretches, shapes, strict=True)
     )
-    return TipReport(replace(diagnosis, stretches=stretches), shapes, stack.source, notes + (_BOUND,) * any(shapes))
+    diagnosis, notes = replace(diagnosis, stretches=stretches), notes + (_BOUND,) * any(shapes)
+    findings = list(map(_sentence, stretches, shapes))
+    history = stack.history.then(TIP_STUDIED, notes=notes, findings=findings, **stack.frame_counts)
+    return TipReport(diagnosis, shapes, stack.source, notes, history=history)
 
 
 def report_names(folder: Path) -> list[str]:
@@ -58,14 +66,22 @@ def report_names(folder: Path) -> list[str]:
     return [RECORD, *sorted(path.name for path in folder.glob("tip_*.tif") if path.stem[4:].isdecimal())]
 
 
-def write_report(report: TipReport, folder: Path) -> None:
-    """Write tip.json and, for each stretch that shows a shape, tip_N.tif, counting from 0."""
-    tips = []
+def report_files(report: TipReport) -> Writers:
+    """What writes tip.json and, for each stretch that shows a shape, tip_N.tif, counting from 0."""
+    tips: list[dict[str, Any]] = []
+    files: Writers = {}
     for number, (stretch, shape) in enumerate(zip(report.diagnosis.stretches, report.shapes, strict=True)):
         tips.append(_entry(stretch, shape) | {"image": shape and f"tip_{number}.tif"})
         if shape:
-            write_stack(replace(shape.image, settings={"tip": tips[-1]}), folder / f"tip_{number}.tif")
-    write_record({"source": report.source, "tips": tips, "notes": [*report.sentences, *report.notes]}, folder / RECORD)
+            image = replace(shape.image, settings={"tip": tips[-1]}, recorded=report.history)
+            files[f"tip_{number}.tif"] = partial(write_stack, image)
+    record: dict[str, Any] = {"source": report.source, "tips": tips, "notes": [*report.sentences, *report.notes]}
+    record |= {"methods": methods(report.history), "history": report.history}
+    return {**files, RECORD: partial(write_record, record)}
+
+
+def write_report(report: TipReport, folder: Path) -> None:
+    write_folder(report_files(report), folder)
 
 
 def _entry(stretch: Stretch, shape: TipShape | None) -> dict[str, Any]:
@@ -89,7 +105,7 @@ def _sentence(stretch: Stretch, shape: TipShape | None) -> str:
         return f"{start} the data cannot tell, as {stretch.doubt or 'nothing stands clear of the noise'}."
     found = stretch.faults or ("one apex" if not stretch.doubt else "no fault is established")
     doubt = f"; {stretch.doubt}" if stretch.doubt else ""
-    like = ". Its two like parts may be a double tip" * stretch.suspect
+    like = ". The images may show a double tip" * stretch.suspect
     return f"{start} a radius of at most {shape.tip.radius_nm:.1f} nm; {found}{doubt}{like}."
 
 

@@ -8,7 +8,7 @@ from engine.afm.formats import open_movie
 from engine.afm.formats.series import series_files
 from engine.afm.sharpening.settings import EXPAND, FINDERS, SIGMA_NM, SharpenSettings
 from engine.afm.states import METHODS, ClusterSettings, cluster_frames, state_maps
-from engine.afm.states.export import result_files, result_names, write_folder
+from engine.afm.states.export import result_files, result_names
 from engine.afm.states.kinetics import kinetics
 from engine.afm.states.maps import MIN_CONFIDENCE
 from engine.afm.states.robustness import noise_test
@@ -17,6 +17,7 @@ from engine.afm.states.support import state_support
 from engine.cli.numbers import share
 from engine.cli.options import positive_integer, positive_number, print_notes, terminal_progress
 from engine.cli.stack_options import add_stack_options, assumptions, stack_options
+from engine.storing.files import write_folder
 from engine.storing.outputs import Destination, saving
 from engine.storing.unrecorded import unrecorded_result
 

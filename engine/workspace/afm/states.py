@@ -75,7 +75,8 @@ class NoiseTest:
 def states_slot(settings: ClusterSettings) -> Slot[Clustering]:
     """Each method keeps its own result, so trying another loses no training. The number of states is not part of it."""
     method = "" if settings.method == "auto" else f" by {settings.method.upper()}"
-    return STATES.for_(as_plain(replace(settings, states=None)), f"states{method}{' (aligned)' * settings.aligned}")
+    how = " (aligned)" * settings.aligned + " (tip not corrected)" * (not settings.correct_tip)
+    return STATES.for_(as_plain(replace(settings, states=None)), f"states{method}{how}")
 
 
 def sort_states(

@@ -9,12 +9,17 @@ import pandas as pd
 import streamlit as st
 from msgspec import Meta
 
+from engine.afm.sharpening.tip_correction import Corrected
 from engine.afm.stack import Stack
-from engine.afm.states import Clustering, ClusterSettings, state_maps
+from engine.afm.states import Clustering, ClusterSettings
 from engine.afm.states.embedding import plane
-from engine.afm.states.maps import StateMaps, maps_of
+from engine.afm.states.export import maps_history
+from engine.afm.states.maps import StateMaps, maps_in, maps_of_state, tip_correction
+from engine.afm.states.support import Support, state_support
 from engine.afm.states.tables import states_table
 from engine.figures.states import loss_figure
+from engine.history import History
+from engine.storing.cache import cached
 from engine.storing.fingerprint import fingerprint
 from engine.workspace.afm.states import (
     StateSettings,
@@ -36,9 +41,12 @@ _SELECTED_FRAMES = 5000  # a map of more looks no different
 
 @dataclass(frozen=True)
 class ExplorerView:
-    tab: Literal["states", "embedding", "time", "representatives", "noise", "training"] = "states"
+    """`state` is the one on show, and `place` is along its motion."""
+
+    tab: Literal["states", "motion", "embedding", "time", "representatives", "tip", "noise", "training"] = "states"
     tool: Literal["Lasso", "Click"] = "Lasso"
-    representative: Annotated[int, Meta(ge=0)] = 0
+    state: Annotated[int, Meta(ge=0)] = 0
+    place: Annotated[float, Meta(ge=0, le=1)] = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +58,28 @@ class ShownStates:
     counted: Clustering
     clustering: Clustering
     settings: StateSettings
+    correction: Corrected | None
+    support: Support
 
     @property
     def key(self) -> str:
         """It changes with the states."""
         return self.clustering.history.key
 
+    @property
+    def history(self) -> History:
+        """Up to the states' maps, which brings in the least confidence."""
+        return maps_history(self.clustering, self.maps, self.settings.min_confidence)
+
+    @property
+    def look(self) -> dict[str, Any]:
+        """How all its maps are drawn."""
+        return {"expand": self.settings.expand, "sigma_nm": self.settings.sigma_nm, "correction": self.correction}
+
     @cached_property
     def maps(self) -> list[StateMaps]:
-        look = self.settings
-        return state_maps(
-            self.stack, self.clustering, min_confidence=look.min_confidence, expand=look.expand, sigma_nm=look.sigma_nm
-        )
+        least, states = self.settings.min_confidence, range(self.clustering.count)
+        return [maps_of_state(self.stack, self.clustering, state, least, **self.look) for state in states]
 
     @cached_property
     def unsorted(self) -> StateMaps:
@@ -69,15 +87,15 @@ class ShownStates:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        return states_table(self.stack, self.clustering, min_confidence=self.settings.min_confidence)
+        least = self.settings.min_confidence
+        return states_table(self.stack, self.clustering, min_confidence=least, support=self.support, maps=self.maps)
 
     @cached_property
     def places(self) -> np.ndarray:
         return plane(self.clustering)
 
     def maps_of(self, frames: np.ndarray) -> StateMaps:
-        poses = self.clustering.poses.take(frames)
-        return maps_of(self.stack, frames, poses, expand=self.settings.expand, sigma_nm=self.settings.sigma_nm)
+        return maps_in(self.stack, self.clustering, frames, **self.look)
 
 
 def find_states(chosen: ChosenStack, settings: StateSettings) -> ShownStates | None:
@@ -91,13 +109,16 @@ def find_states(chosen: ChosenStack, settings: StateSettings) -> ShownStates | N
         return None
 
     def build() -> ShownStates:
-        counted = counted_states(dataset, settings)
-        shown = ShownStates(dataset, chosen.stack, counted, merged_states(dataset, counted), settings)
+        stack, counted = chosen.stack, counted_states(dataset, settings)
+        clustering = merged_states(dataset, counted)
+        correction = remembered("correction", (chosen.key, sorting), lambda: tip_correction(stack, counted))
+        support = cached(lambda: state_support(stack, clustering), "support", clustering)
+        shown = ShownStates(dataset, stack, counted, clustering, settings, correction, support)
         _ = shown.maps, shown.unsorted  # while the spinner shows
         return shown
 
     key = chosen.key, states_needs(dataset, settings), settings
-    return remembered("states", key, build, "Building each state's maps")
+    return remembered("states", key, build, "Testing and mapping each state")
 
 
 def _sort(chosen: ChosenStack, settings: ClusterSettings) -> None:

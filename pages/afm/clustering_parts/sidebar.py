@@ -42,7 +42,9 @@ def show_sidebar(kept: Kept[StateSettings]) -> None:
     st.caption(METHODS[now.method] + ".")
     if now.method != "auto":
         _show_published_settings(kept)
-    with st.expander("Maps"):
+    with st.expander("Tip and maps"):
+        hint = "Look for a second apex, parachuting and changes of tip, and keep them out of the states and maps."
+        kept.draw(st.toggle, "correct_tip", "Correct for the tip", help=hint)
         hint = "Frames under this are left out of the maps: those between two states, and those unlike any."
         kept.draw(st.slider, "min_confidence", "Least confidence", 0.0, 1.0, step=0.05, help=hint)
         hint = "How many times finer the LAFM map's pixels are."

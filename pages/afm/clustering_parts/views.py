@@ -10,11 +10,11 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from engine.afm.simulation import StackAtoms
-from engine.afm.states.kinetics import kinetics
 from engine.afm.states.maps import similarities
 from engine.afm.states.residues import prominent_residues
 from engine.afm.states.settings import STABLE_SHARE
-from engine.afm.wording import frame_name, frame_noun
+from engine.afm.states.support import RESAMPLINGS
+from engine.afm.wording import frame_name, frame_noun, listed
 from engine.figures import states as figures
 from engine.storing.fingerprint import fingerprint
 from engine.workspace.afm.states import (
@@ -42,6 +42,11 @@ _STATE_COLUMNS = {
     "state": _column("State"),
     "frames": _column("Frames"),
     "share": st.column_config.NumberColumn("Share", format="percent"),
+    "sure": _column(
+        "How sure",
+        help="How often the state is established again when a fifth of the frames is set aside, and whether something "
+        "other than conformation accounts for it.",
+    ),
     "kind": _column("Kind", help=f"As in the paper, a state with under {STABLE_SHARE:.1%} of the frames is transient."),
     "frames_in_map": _column("In the map", help="The frames whose state is sure enough."),
 }
@@ -66,14 +71,20 @@ def show_states(shown: ShownStates) -> None:
         height = 440 if across <= 4 else 360
         figure = figures.gallery(rows, titles[start : start + across], ("Mean", "LAFM"), top_nm=top_nm, height=height)
         show_gallery(figure, key=f"state_maps_{start}")
-    left, right = st.columns([3, 2], gap="large")
+    left, right = st.columns([2, 1], gap="large")
     with left:
-        st.dataframe(shown.table, hide_index=True, column_order=list(_STATE_COLUMNS), column_config=_STATE_COLUMNS)
+        table = shown.table.assign(sure=list(map(_how_sure, shown.support.recurrence, shown.support.only_follows)))
+        st.dataframe(table, hide_index=True, column_order=list(_STATE_COLUMNS), column_config=_STATE_COLUMNS)
         _offer_merging(shown)
     if shown.clustering.count > 1:
         with right:
             subtitle("Similarity of the maps", "Masked SSIM of the states' LAFM maps: 1 means the same.")
             chart(figures.between_states_figure(similarities([each.lafm for each in shown.maps])), key="similarity")
+
+
+def _how_sure(recurrence: float, follows: str) -> str:
+    recurs = f"Recurs in {round(recurrence * RESAMPLINGS)} of {RESAMPLINGS}"
+    return f"{recurs}, but only follows {listed(follows.split())}" if follows else recurs
 
 
 def _offer_merging(shown: ShownStates) -> None:
@@ -133,40 +144,23 @@ def _selected_frames(event: Any) -> np.ndarray:
     return np.unique(np.array([point["customdata"] for point in event.selection.points], np.int64))
 
 
-def show_time(shown: ShownStates) -> None:
-    motion = kinetics(shown.stack, shown.clustering, min_confidence=shown.settings.min_confidence)
-    subtitle("Occupancy", "Each state's share of the frames, in equal stretches of time.")
-    chart(figures.occupancy_figure(motion, shown.clustering.state), key="occupancy")
-    if shown.clustering.count == 1:
-        st.caption("With one state there are no transitions.")
-    elif not motion.in_sequence:
-        st.info("The states follow each other as if the frames were shuffled, so dwell times would mean nothing.")
-    else:
-        left, right = st.columns([3, 2], gap="large")
-        with left:
-            subtitle("Dwell times", "How long visits last. Visits cut short by the start or end are left out.")
-            chart(figures.dwell_figure(motion), key="dwell_times")
-        with right:
-            subtitle("Transitions", "How often one state gave way to another. Unsure frames are passed over.")
-            chart(figures.between_states_figure(motion.transitions, counts=True), key="transitions")
+def choose_state(shown: ShownStates, view: Kept[ExplorerView]) -> int:
+    """The state that the tabs on one state show."""
+    if (count := shown.clustering.count) == 1:
+        return 0
+    state, changed = min(view.value.state, count - 1), lambda state: view.change(state=state)
+    bound(st.segmented_control, f"state/{shown.key}", state, changed, "State", range(count), required=True)
+    return state
 
 
 def show_representative(shown: ShownStates, atoms: StackAtoms | None, view: Kept[ExplorerView]) -> None:
-    state = bound(
-        st.segmented_control,
-        f"representative/{shown.key}",
-        min(view.value.representative, shown.clustering.count - 1),
-        lambda state: view.change(representative=state),
-        "State",
-        range(shown.clustering.count),
-        required=True,
-        help="Its representative is the frame with the highest silhouette: close to its own state and far from others.",
-    )
+    state = choose_state(shown, view)
     frame = int(shown.table["representative_frame"][state])
     residues = None if atoms is None else prominent_residues(atoms, frame)
     left, right = st.columns(2, gap="large")
     with left:
         chart(figures.frame_figure(shown.stack, frame, residues), key="representative")
+        st.caption("The frame with the highest silhouette: close to its own state and far from others.")
     with right:
         if atoms is None or residues is None:
             st.caption("For a scan from the SimAFM designer, its residues are listed here.")

@@ -23,6 +23,7 @@ class MovieView:
     as_measured: bool = False
     click: Literal["example", "particle", "crop"] | None = None
     gallery_page: Annotated[int, Meta(ge=1)] = 1
+    tip_open: bool = False
 
 
 class MoviePicking:

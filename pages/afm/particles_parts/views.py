@@ -1,12 +1,15 @@
 """The frame with its picks, and the gallery of particles. A click on either drops or restores a pick."""
 
+from contextlib import suppress
 from functools import partial
 
 import streamlit as st
 
-from engine.afm.movies import ExampleParticle, Particles, level
+from engine.afm.movies import ExampleParticle, Particles
 from engine.afm.movies.export import describe_picking
+from engine.afm.movies.particles import levelled_frame
 from engine.afm.movies.screening import describe_left_out
+from engine.errors import InputError
 from engine.figures.movies import GALLERY_SIZE, frame_figure, gallery_figure, gallery_index, timeline_figure
 from pages.afm.particles_parts.clicks import clickable_chart
 from pages.afm.particles_parts.picking import MoviePicking
@@ -35,18 +38,22 @@ def show_frame(picking: MoviePicking) -> None:
         help="A particle is dropped in every frame, and a crop only in this one. A second click restores it.",
     )
     image = picking.movie.read(frame, frame + 1)
+    heights, shown = image.heights[0], "as measured"
     if not view.as_measured:
-        image = level(image, picking.settings.value.levelling)
+        with suppress(InputError):  # the crop is too small, as the page says above
+            heights, shown = levelled_frame(picking.movie, picking.settings.value, frame), "levelled"
     reason = found.left_out.get(frame) if found else None
-    shown = f"left out: {reason}" if reason else "as measured" if view.as_measured else "levelled"
+    shown = f"left out: {reason}" if reason else shown
     title = f"Frame {frame}, {shown}" + (", with data missing" if image.missing is not None and not reason else "")
-    figure = frame_figure(image, found, picking.drops, frame, title=title)
+    figure = frame_figure(heights, image.pixel_nm, found, picking.drops, frame, title=title)
     clickable_chart(figure, key="frame", clicked=partial(_frame_clicked, picking, frame, click))
     with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
         if frames > 1:
             bound(st.slider, "particles_frame", frame, lambda at: picking.view.change(frame=at), "Frame", 0, frames - 1)
             _offer_leaving_out(picking, frame, is_out=bool(reason))
-        picking.view.draw(st.toggle, "as_measured", "As measured", help="Show the frame before levelling.")
+        picking.view.draw(
+            st.toggle, "as_measured", "As measured", help="Show the whole frame, before levelling and with its spikes."
+        )
 
 
 def _offer_leaving_out(picking: MoviePicking, frame: int, *, is_out: bool) -> None:
