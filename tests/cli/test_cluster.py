@@ -29,6 +29,9 @@ def test_every_frame_gets_a_state_and_a_pose_and_every_state_its_maps(nanoloupe,
     assert read_stack(out / "state_2_lafm.tif").pixel_nm == pytest.approx(0.15)
     states = pd.read_csv(out / "states.csv")
     assert truth.state[states.representative_frame].tolist() == [0, 1, 2]
+    assert (states.recurrence.tolist(), states.only_follows.count()) == ([1, 1, 1], 0)
+    assert frames.motion.notna().all()
+    assert pd.read_csv(out / "rates.csv").rate_per_frame.isna().all()
     assert pd.read_csv(out / "noise_test.csv").query("noise_percent == 1").jaccard.tolist() == [1, 1, 1]
     assert json.loads((out / "settings.json").read_text())["clustering"]["method"] == "auto"
 
@@ -59,3 +62,13 @@ def test_too_few_frames_are_one_sentence_and_no_output(nanoloupe, tmp_path):
     assert finished.status == 2
     assert "short.tif: There are too few frames" in finished.err
     assert not (tmp_path / "states").exists()
+
+
+def test_a_state_that_only_follows_time_and_has_no_dwell_time_is_said_to(nanoloupe, tmp_path):
+    made = planted([70, 50])
+    write_stack(made.stack.take(np.argsort(made.state, kind="stable")), tmp_path / "once.tif")
+    finished = nanoloupe("cluster", tmp_path / "once.tif", "-o", tmp_path / "states", "--aligned")
+    assert "in 2 states" in finished.out
+    assert "only follows time" in finished.out + finished.err
+    assert "too few switches" in finished.out + finished.err
+    assert pd.read_csv(tmp_path / "states/states.csv").only_follows.tolist() == ["time", "time"]

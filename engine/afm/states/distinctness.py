@@ -44,14 +44,13 @@ def judge(points: np.ndarray, side: np.ndarray, moments: np.ndarray | None = Non
         return (axes / np.sqrt(variances)).astype(np.float32)
 
     narrow = metric(thresholds.GAP_FLOOR)
-    direction = narrow @ (gap @ narrow)
-    worth, worth_along = independent_share(residuals @ narrow, residuals @ direction, side, moments)
+    start = points @ (narrow @ (gap @ narrow))
+    worth, worth_along = independent_share(residuals @ narrow, start, side, moments)
     count, share = worth * len(points), fewer / len(points)
     chance = chance_gain(count, min(len(gap), len(points) // 10)) / count
     if _gain(share, separation(gap, pooled, count)) < chance / 2:
         return Verdict.SAME
 
-    start = points @ direction
     if worth_along * valley_evidence(start, side, thresholds.GAP_DEPTH) > thresholds.VALLEY_EVIDENCE:
         return Verdict.ESTABLISHED
     place, across = along_curve(points, start, metric(thresholds.PATH_FLOOR), knots=_KNOTS, rounds=_ROUNDS)

@@ -71,9 +71,8 @@ class Kinetics:
 
     @property
     def _exposure(self) -> np.ndarray:
-        return np.where(
-            self.measurable[:, None] & ~np.eye(len(self.exits), dtype=bool), self.time_in_state[:, None], np.nan
-        )
+        known = self.measurable[:, None] & ~np.eye(len(self.exits), dtype=bool)
+        return np.where(known, self.time_in_state[:, None], np.nan)
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -77,7 +77,7 @@ def motion_density(
 
 
 def moving_residues(source: StackAtoms, clustering: Clustering, state: int, most: int = MOST_RESIDUES) -> pd.DataFrame:
-    """The residues whose centres move furthest between the two ends of a state's motion, once the whole is superposed."""
+    """The residues that move furthest between the two ends of a state's motion, once the whole is superposed."""
     along, residue = frames_along(clustering, state), np.unique(source.atoms.residues, return_inverse=True)[1]
     sizes = np.bincount(residue)
 

@@ -1,4 +1,4 @@
-"""Each state's main continuous motion, as a coordinate: a principal curve that starts from Isomap's order, or a slower mode."""
+"""Each state's main continuous motion, as a coordinate: a principal curve, or a slower mode."""
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path

@@ -71,16 +71,22 @@ def independent_share(
 ) -> tuple[float, float]:
     """What a frame of two groups is worth, from 0 to 1: in all directions, and in the one that parts them.
 
-    `white` (frame, feature) and `along` (frame,) are the matching residuals from each group's mean. A slow motion
-    lingers by chance, which shows as memory in them; dwelling in a state does not. Each visit counts at least once.
+    `white` (frame, feature) holds residuals from each group's mean, and `along` (frame,) places on the line between
+    the groups. A slow motion lingers by chance, which shows as memory in the residuals; dwelling in a state does not.
+    Each visit counts at least once.
     """
     if moments is None:
         return 1.0, 1.0
     order = in_time(moments)
-    visits = 1 + np.count_nonzero(np.diff(side[order]))
+    switches = np.diff(side[order]) & (np.diff(moments[order, 0]) == 0)
+    visits, centres = 1 + np.count_nonzero(np.diff(side[order])), np.bincount(side, along) / np.bincount(side)
+    jumps = np.abs(np.diff(along[order]))[switches & (np.diff(moments[order, 1]) < 1.5)]
+    if len(jumps) >= thresholds.FEWEST_JUMPS and np.median(jumps) > thresholds.JUMP * np.ptp(centres):
+        return 1.0, 1.0  # whatever drifts, it does so in both groups, and did not make them
     order = order[np.argsort(side[order], kind="stable")]
     overall, across = (
-        max(1 / autocorrelation_time(series), visits / len(side)) for series in (white[order], along[order, None])
+        max(1 / autocorrelation_time(series), visits / len(side))
+        for series in (white[order], (along - centres[side.astype(int)])[order, None])
     )
     return min(overall, across), across
 

@@ -28,6 +28,8 @@ OVERLAP_ENDS = 7.5  # SD; twice what the parts of a path reach, so compact group
 
 # Time.
 ORDER_EVIDENCE = 5.0  # standard errors by which successive frames must resemble each other to count as a sequence
+JUMP = 0.9  # of the gap, crossed in one frame; a switch of state crosses all of it, and a swing two thirds or less
+FEWEST_JUMPS = 10  # their median is then known to about a tenth of the gap
 FEWEST_SWITCHES = 5  # exits from a state; with fewer, the interval of its dwell time spans a factor of ten
 INTERVAL = 0.95  # the coverage of the intervals of rates and dwell times
 SMALLEST_MOTION = 0.2  # of the widest motion's variance; a slower mode that is smaller is taken for drift
