@@ -80,7 +80,7 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return both
 
 
-def chance_gain(count: int, dimensions: int) -> float:
+def chance_gain(count: float, dimensions: int) -> float:
     """About the log likelihood that the best split of a single Gaussian gains."""
     return dimensions + float(np.log(count))
 
