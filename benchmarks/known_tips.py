@@ -3,7 +3,7 @@
 A second apex is a second scan of the shifted atoms, so its offset need not be a whole number of pixels.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Case(NamedTuple):
 
 SOUND, SHARP, BLUNT = KnownTip(), KnownTip(1.0), KnownTip(5.0)
 DOUBLE, WIDE = KnownTip(2.0, (1.7, -1.1, 0.25)), KnownTip(1.5, (-2.35, 3.3, 0.9))
-_EF2 = {"pixel_nm": 0.8, "side": 36, "depth_nm": 5.0}
+_EF2: dict[str, Any] = {"pixel_nm": 0.8, "side": 36, "depth_nm": 5.0}
 CASES = {
     "adk-fixed": Case(ADK, pose="fixed"),
     "adk-wander-switching": Case(ADK, pose="wander", motion="switching"),
@@ -92,7 +92,7 @@ def make(case: Case, seed: int) -> tuple[Stack, dict[str, np.ndarray]]:
         thermal = waves @ rng.normal(0, _THERMAL_NM / 12**0.5, (frames, 24, 3)).astype(np.float32)
         return xyz + thermal + state[:, None, None] * (pull * move * _MOVE_NM / np.linalg.norm(move)).astype(np.float32)
 
-    half = np.float32([0.4, 0.3, 0]) * case.dimer_nm
+    half = np.array([0.4, 0.3, 0], np.float32) * case.dimer_nm
     atoms = np.concatenate([molecule() - half, molecule() + half], axis=1) if case.dimer_nm else molecule()
     steps = rng.standard_normal(frames)
     angle = {"wobble": 12 * steps, "walk": np.cumsum(15 * steps), "any": 1000 * steps}.get(case.pose, 0 * steps)
@@ -112,7 +112,7 @@ def _scanned(atoms: np.ndarray, tip: KnownTip, grid: Grid) -> np.ndarray:
     radii = np.full(atoms.shape[1], 0.2)
     heights = scan(atoms, radii, Tip(tip.radius_nm), grid).heights.copy()
     if tip.apex:
-        ghost = scan(atoms + np.float32([*tip.apex[:2], 0]), radii, Tip(tip.radius_nm), grid).heights
+        ghost = scan(atoms + np.array([*tip.apex[:2], 0], np.float32), radii, Tip(tip.radius_nm), grid).heights
         heights = np.maximum(heights, ghost - np.float32(tip.apex[2]))
     along = heights if tip.fall_nm > 0 else heights[..., ::-1]
     for col in range(1, grid.shape[1] if tip.fall_nm else 0):

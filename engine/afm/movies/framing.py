@@ -77,8 +77,10 @@ def _blank(image: np.ndarray, height: float) -> np.ndarray | None:
     if cv2.contourArea(hull := cv2.convexHull(outline)) > _CONVEX * cv2.contourArea(outline) + len(image):
         return None
     outside = 1 - cv2.fillConvexPoly(np.zeros_like(is_equal), hull, 1)
-    blank = (cv2.dilate(outside, np.ones((5, 5), np.uint8)) & is_equal) > 0
-    if not is_margin(outside > 0):
+    near = np.pad(cv2.dilate(outside, np.ones((5, 5), np.uint8)) & is_equal, 1, constant_values=1)
+    parts = cv2.connectedComponents(near)[1]
+    blank = parts[1:-1, 1:-1] == parts[0, 0]
+    if outside.sum() < min(image.shape) / 2 or not is_margin(outside > 0):
         return None
     # Noise bends one way and then the other. A simulated particle on its exactly flat support does not.
     bends = np.diff(np.where(blank, np.nan, image), 2, axis=0)

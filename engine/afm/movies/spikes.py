@@ -34,7 +34,7 @@ def _mend(image: np.ndarray) -> int:
     some = slice(None, None, image.shape[1] // 32 | 1)
     spike_nm, scar_nm = (max(NOISE_MULTIPLE * noise_nm(each[:, some]), least) for each in (image, smooth))
     # Only lines that bend sharply somewhere are looked at. Each of a pair of lines shows half its height in its bend.
-    bend = np.float32([[-0.5], [1], [-0.5]])
+    bend = np.array([[-0.5], [1], [-0.5]], np.float32)
     sharp = np.abs(cv2.filter2D(image, -1, bend)).max(axis=1) > spike_nm
     sharp |= np.abs(cv2.filter2D(smooth, -1, bend)).max(axis=1) > min(scar_nm, spike_nm / 2)
     if not len(rows := np.flatnonzero(sharp)):
@@ -46,12 +46,16 @@ def _mend(image: np.ndarray) -> int:
     along, pixels = np.ones((1, SCAR_LENGTH), np.uint8), 0
     for thickness in (1, 2):
         clearance = _clearance(smooth_lines, thickness)
-        found = cv2.morphologyEx((clearance > (scar_nm, spike_nm)[thickness - 1]).view(np.uint8), cv2.MORPH_OPEN, along)
+        rougher = np.maximum(NOISE_MULTIPLE * _local_noise(lines[1], lines[2 + thickness]) / spike_nm, 1)
+        found = cv2.morphologyEx(
+            (clearance > rougher * (scar_nm, spike_nm)[thickness - 1]).view(np.uint8), cv2.MORPH_OPEN, along
+        )
         below, above = lines[1], lines[2 + thickness]
         excess = lines[2 : 2 + thickness].min(axis=0) - (below + above) / 2
         found &= excess > cv2.dilate(clearance, along) / 3  # averaging has drawn each scar out past its ends
+        scars = cv2.dilate(found, np.ones((1, 2 * SCAR_LENGTH + 1), np.uint8))
         if thickness == 1:
-            found |= _clearance(lines, 1) > spike_nm
+            found |= _clearance(lines, 1) > rougher * spike_nm
         # A real crevice can be as narrow as a scar, but does not reach under the support.
         is_deep = (lines[2] > spike_nm / 1.5 - support) | (smooth_lines[2] > scar_nm - support)
         found[len(rows) :] &= (is_deep & (found > 0))[len(rows) :].any(axis=1, keepdims=True)
@@ -59,12 +63,18 @@ def _mend(image: np.ndarray) -> int:
             continue
         # Where a scar crosses a flank, it stands less clear.
         is_raised = excess > spike_nm / 2
-        line, col = np.nonzero(found | (cv2.dilate(found, np.ones((1, 2 * SCAR_LENGTH + 1), np.uint8)) & is_raised))
+        line, col = np.nonzero(found | (scars & is_raised & found.any(axis=1, keepdims=True)))
         for step in range(thickness):
             between = below + (above - below) * (step + 1) / (thickness + 1)
             image[near[2 + step, line % len(rows)], col] = between[line, col] * np.where(line < len(rows), 1, -1)
         pixels += thickness * len(line)
     return pixels
+
+
+def _local_noise(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """The noise along the lines on either side, near each pixel. It is often higher on a molecule than beside it."""
+    bends = sum(np.abs(cv2.filter2D(line, -1, np.array([[1, -2, 1]], np.float32))) for line in (below, above))
+    return cv2.blur(np.asarray(bends), (2 * SCAR_LENGTH + 1, 1)) / 2 * (np.pi / 12) ** 0.5
 
 
 def _clearance(lines: np.ndarray, thickness: int) -> np.ndarray:

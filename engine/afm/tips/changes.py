@@ -126,7 +126,7 @@ def _dilation(sharp: Stack, blunt: Stack, *, at_rest: bool) -> Change | None:
         x_nm, y_nm = 2 * (_centroid(blunt) - _centroid(sharp))
         starts = [(x_nm, y_nm), *(3 * pixel_nm * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]))]
         for (extra_nm, *apex), left in (fit(doubled, pixel_nm, *start, 0.1 * top) for start in starts):
-            if -0.05 < apex[2] / top < thresholds.LIKE_PARTS_DEPTH and np.hypot(*apex[:2]) > 2 * pixel_nm:
+            if -0.05 < apex[2] / top < thresholds.LIKE_PARTS_DEPTH and np.hypot(apex[0], apex[1]) > 2 * pixel_nm:
                 found = SecondApex(apex[0], apex[1], max(apex[2], 0.0))
                 fits.append((1.0, left @ left, Change(radius_nm=extra_nm * (extra_nm > pixel_nm), second_apex=found)))
         for (slope,), left in (fit(ramped, start) for start in (1.0, -1.0)):

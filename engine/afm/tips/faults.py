@@ -79,12 +79,13 @@ class Examination:
 
     @property
     def has_satellite(self) -> bool:
-        """Whether the mean shows a low bump apart from the molecule, as a very short apex would give."""
-        mean, least = self.superposed.heights.mean(axis=0), thresholds.SATELLITE * self.survey.top_nm
+        """Whether most frames show a low bump apart from the molecule, as a very short apex would give."""
+        usual, least = np.median(self.superposed.heights, axis=0), thresholds.SATELLITE * self.survey.top_nm
         for level in least * 1.15 ** np.arange(8):
-            count, parts = cv2.connectedComponents((mean > level).view(np.uint8))
-            if 2 <= sum(mean[parts == part].max() > 1.15 * level for part in range(1, count)) <= _MOST_BUMPS:
-                return bool(least > 2 * self.survey.noise_nm)
+            count, parts = cv2.connectedComponents((usual > level).view(np.uint8))
+            tops = sorted(top for part in range(1, count) if (top := usual[parts == part].max()) > 1.15 * level)
+            if 2 <= len(tops) <= _MOST_BUMPS:
+                return bool(least > 2 * self.survey.noise_nm and tops[-2] < thresholds.TALLEST_SATELLITE * tops[-1])
         return False
 
     @property

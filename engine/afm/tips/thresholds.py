@@ -20,6 +20,7 @@ MODEL_GAIN = 0.88  # misfit of one rotating template with the fault, over that w
 LIKE_PARTS_RATIO = 0.05  # a loss ratio under this, from an apex under LIKE_PARTS_DEPTH of the top, is worth a warning
 LIKE_PARTS_DEPTH = 0.36
 SATELLITE = 0.1  # of the top: a separate bump of this height beside a rotating molecule is worth a warning too
+TALLEST_SATELLITE = 0.3  # of the top; superposing a molecule of separate lobes leaves taller ones
 
 PARACHUTE_STEEPNESS = 0.82  # steepest fall one way over that the other ways; a molecule at all angles gives over 0.92
 PARACHUTE_SPREAD = 0.52  # of that fall between lines, over the other ways'; a gentle flank gives 0.56 or more
