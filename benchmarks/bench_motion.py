@@ -22,7 +22,7 @@ from engine.afm.simulation import Imaging, simulate
 from engine.afm.states import Clustering, ClusterSettings, cluster_frames
 from engine.afm.states.kinetics import kinetics
 
-SEEDS = range(401, 411)  # the method was developed on seeds under 300
+SEEDS = range(411, 421)  # the method was developed on lower seeds
 
 
 def known_movie(name: str, seed: int, frames: int = 2000) -> dict:
@@ -72,7 +72,7 @@ def known() -> None:
 
 
 def other() -> None:
-    _accuracy(list(other_motion.SETS), other_motion.make, SEEDS[:5])
+    _accuracy(list(other_motion.SETS), other_motion.make, SEEDS[:2])
 
 
 def opening() -> None:

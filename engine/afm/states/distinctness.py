@@ -14,7 +14,7 @@ from engine.afm.states import thresholds
 from engine.afm.states.bridges import bridge_evidence, valley_evidence
 from engine.afm.states.curves import along_curve
 from engine.afm.states.mixture import chance_gain, ridge
-from engine.afm.states.sequence import independent_share
+from engine.afm.states.sequence import independent_share, switches_by_jumps
 
 _KNOTS, _ROUNDS = 3, 4
 
@@ -46,6 +46,8 @@ def judge(points: np.ndarray, side: np.ndarray, moments: np.ndarray | None = Non
     narrow = metric(thresholds.GAP_FLOOR)
     start = points @ (narrow @ (gap @ narrow))
     worth, worth_along = independent_share(residuals @ narrow, start, side, moments)
+    if switches_by_jumps(points @ gap, side, moments):  # whatever drifts does so in both, and did not make them
+        worth = worth_along = 1.0
     count, share = worth * len(points), fewer / len(points)
     chance = chance_gain(count, min(len(gap), len(points) // 10)) / count
     if _gain(share, separation(gap, pooled, count)) < chance / 2:
@@ -58,8 +60,8 @@ def judge(points: np.ndarray, side: np.ndarray, moments: np.ndarray | None = Non
     width = np.sqrt((low.var() * len(low) + high.var() * len(high)) / len(place)) + 1e-12
     apart = max(high.mean() - low.mean(), 0) / width
     gain = _gain(share, apart) - chance
-    # A few frames can be made to show a valley by the choice of the groups, so it must beat chance twice over.
-    beats_chance = _gain(share, apart) > 2 * chance * worth / worth_along
+    # The choice of the groups can itself cut a valley into few frames or a tail, so it must beat chance twice over.
+    beats_chance = gain > max(chance, thresholds.VALLEY_GAIN)
     if (
         beats_chance
         and worth_along * valley_evidence(place, side, thresholds.VALLEY_DEPTH) > thresholds.VALLEY_EVIDENCE

@@ -78,17 +78,24 @@ def independent_share(
     if moments is None:
         return 1.0, 1.0
     order = in_time(moments)
-    switches = np.diff(side[order]) & (np.diff(moments[order, 0]) == 0)
     visits, centres = 1 + np.count_nonzero(np.diff(side[order])), np.bincount(side, along) / np.bincount(side)
-    jumps = np.abs(np.diff(along[order]))[switches & (np.diff(moments[order, 1]) < 1.5)]
-    if len(jumps) >= thresholds.FEWEST_JUMPS and np.median(jumps) > thresholds.JUMP * np.ptp(centres):
-        return 1.0, 1.0  # whatever drifts, it does so in both groups, and did not make them
     order = order[np.argsort(side[order], kind="stable")]
     overall, across = (
         max(1 / autocorrelation_time(series), visits / len(side))
         for series in (white[order], (along - centres[side.astype(int)])[order, None])
     )
     return min(overall, across), across
+
+
+def switches_by_jumps(along: np.ndarray, side: np.ndarray, moments: np.ndarray | None) -> bool:
+    """Whether the molecule often crosses the whole gap between two groups from one frame to the next."""
+    if moments is None:
+        return False
+    order = in_time(moments)
+    record, time = np.diff(moments[order], axis=0).T
+    jumps = np.abs(np.diff(along[order]))[np.diff(side[order]) & (record == 0) & (np.round(time) <= 1)]
+    gap = abs(along[side].mean() - along[~side].mean())
+    return len(jumps) >= thresholds.FEWEST_JUMPS and bool(np.median(jumps) > thresholds.JUMP * gap)
 
 
 def autocorrelation_time(series: np.ndarray) -> float:

@@ -13,6 +13,7 @@ FEWEST_IN_STATE = 5  # frames; fewer have no shape to test
 VALLEY_DEPTH = 0.2  # along the path, or 1.6 kT; an even swing dips to half where its image changes quickly
 GAP_DEPTH = 0.03  # along the best straight line, on which a swing dips to a tenth
 PROVEN_DEPTH = 3.0  # times those depths is what the evidence must rule out, since few frames cannot prove a depth
+VALLEY_GAIN = 0.1  # as below; two peaks that are less concentrated than this overlap too much for such a valley
 VALLEY_EVIDENCE = 6.0  # log likelihood ratio; one in about 4,000 for each place that is tried
 
 # Two groups that overlap. Their gain, in nats a frame, is 0 for the parts of an evenly filled path.
