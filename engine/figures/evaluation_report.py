@@ -12,7 +12,6 @@ from engine.smlm.methods import methods
 from engine.smlm.rendering import Raster
 from engine.smlm.segmentation.evaluation import Evaluation
 from engine.storing.files import as_bytes, to_record
-from engine.storing.stamping import stamped
 from engine.storing.tables import write_csv
 
 FILE_NAMES = ("scores.csv", "folds.csv", "curves.csv", "fields.csv", "curves.svg", "settings.json", "report.html")
@@ -23,9 +22,8 @@ def evaluation_files(evaluation: Evaluation, fields: Sequence[Field]) -> dict[st
     tables = evaluation.scores(), evaluation.folds, evaluation.curves, evaluation.fields.drop(columns="given")
     curves = to_svg(precision_recall_figure(evaluation), 640)
     record = {"evaluate": evaluation.settings, "notes": evaluation.notes, "history": evaluation.history}
-    texts = [text.encode(errors="replace") for text in (curves, to_record(record, indent=1))]
-    report = stamped(_report(evaluation, fields, curves).encode(errors="replace"), "report.html", evaluation.history)
-    contents = [*(as_bytes(write_csv, table) for table in tables), *texts, report]
+    texts = curves, to_record(record, indent=1), _report(evaluation, fields, curves)
+    contents = [*(as_bytes(write_csv, table) for table in tables), *(text.encode(errors="replace") for text in texts)]
     return dict(zip(FILE_NAMES, contents, strict=True))
 
 
@@ -44,6 +42,7 @@ def _report(evaluation: Evaluation, fields: Sequence[Field], curves: str) -> str
         "evaluation.html",
         title=f"Finding {settings.label}: methods compared",
         methods=methods(evaluation.history),
+        history=to_record({"history": evaluation.history}),
         evaluation=evaluation,
         scores=scores_table(evaluation),
         curves=curves,

@@ -101,7 +101,8 @@ def _divide_all(datasets: list[Dataset]) -> tuple[dict[str, DividedField], dict[
 
     The session holds its own, however many the shared cache has dropped.
     """
-    earlier, analysers, fields, held_back = st.session_state.get(_ANALYSERS, {}), {}, {}, {}
+    earlier, analysers, held_back = st.session_state.get(_ANALYSERS, {}), {}, {}
+    fields: dict[str, DividedField] = {}
     with page_progress() as progress:
         preview = st.empty()
         for done, dataset in enumerate(datasets):

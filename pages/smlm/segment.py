@@ -65,7 +65,7 @@ def show() -> None:
                 segmenter.cells(kept.value)
                 draft = Draft(dataset, segmenter, kept.value)
         else:
-            st.info(f"The model {plain(kept.value.model)} lacks its files: add them in the sidebar, or choose another.")
+            st.info(f"The model {plain(kept.value.model)} is not in your workspace: add it in the sidebar.")
     if draft:
         _show_draft(draft, datasets, view, looks, log)
     else:

@@ -6,7 +6,13 @@ from playwright.sync_api import expect
 from engine.smlm import read_field
 from engine.smlm.analysis import AnalysisSettings, analyse, compare_paired
 from engine.smlm.analysis.wording import findings
+from engine.smlm.preparation import PrepareSettings
+from engine.workspace.folder import Workspace
+from engine.workspace.library import Library
+from engine.workspace.smlm.kind import FIELDS
+from engine.workspace.smlm.preparations import prepare_field
 from tests.browser.harness import download, settle, upload, visit
+from tests.workspace.rooms import PIXEL_NM, click, draft_of, middle, write_rooms
 
 TYPED = "=1+1 <b>treated</b> *x*"
 
@@ -17,7 +23,7 @@ def test_real_fields_are_explored_grouped_and_reported(server, tab, data, tmp_pa
     expect(tab.get_by_text("membrane clusters hold")).to_be_visible()
     upload(tab, "fields", *paths)
 
-    tab.get_by_role("slider", name="Cluster reach").press("ArrowRight")
+    tab.get_by_role("slider", name="DBSCAN eps").press("ArrowRight")
     expected = analyse(map(read_field, paths), AnalysisSettings(eps_nm=80))
     expect(tab.get_by_text(findings(expected, compare_paired(expected))[0])).to_be_visible()
     settle(tab)
@@ -29,6 +35,8 @@ def test_real_fields_are_explored_grouped_and_reported(server, tab, data, tmp_pa
     tab.get_by_text("Leave out").click()
     expect(tab.locator(".st-key-cell_map").get_by_text("Left out")).to_be_visible()
 
+    visit(tab, server, "analyse")
+    expect(tab.locator(".st-key-cell_map").get_by_text("Left out")).to_be_visible()
     tab.get_by_role("tab", name="Pair statistics").click()
     expect(tab.get_by_text("Repeated blinks of one dye")).to_be_visible()
     tab.get_by_role("tab", name="Conditions").click()
@@ -46,3 +54,16 @@ def test_real_fields_are_explored_grouped_and_reported(server, tab, data, tmp_pa
     tab.set_content(download(tab, "Report (HTML)", tmp_path).read_text(encoding="utf-8"))
     expect(tab.get_by_role("cell", name=TYPED, exact=True)).to_be_visible()
     expect(tab.get_by_text("eps 80 nm")).to_be_visible()
+
+
+def test_a_field_prepared_again_is_held_back_until_it_is_brought_up_to_date(server, tab, tmp_path):
+    library, options = Library(Workspace(server.workspace), FIELDS), {"unit": "px", "pixel_nm": PIXEL_NM}
+    datasets = [library.add([write_rooms(tmp_path / f"rooms{seed}.csv", seed)], options) for seed in (0, 1)]
+    for dataset in datasets:
+        click(draft_of(dataset), middle(1))
+    prepare_field(datasets[1], PrepareSettings())
+    visit(tab, server, "analyse?tab=report")
+    expect(tab.get_by_role("alert")).to_contain_text("rooms1: it is out of date")
+    expect(tab.get_by_test_id("stCode")).to_contain_text("1 further field was excluded")
+    tab.get_by_role("button", name="Bring up to date").click()
+    expect(tab.get_by_test_id("stCode")).to_contain_text("2 cells in 2 fields")

@@ -5,22 +5,26 @@ import pandas as pd
 import tifffile
 from playwright.sync_api import expect
 
-from engine.smlm.annotation import label_mask, labelled_field
+from engine.smlm.annotation import label_mask
 from engine.smlm.formats import write_field
-from engine.smlm.library import Library
 from engine.smlm.segmentation import picked_cells, segment
 from engine.smlm.simulation import simulate_field
 from engine.workspace.folder import Workspace
+from engine.workspace.library import Library
+from engine.workspace.smlm.fields import prepared_field
+from engine.workspace.smlm.kind import FIELDS
+from engine.workspace.smlm.segmentations import SEGMENTED
+from engine.workspace.smlm.tracings import labelled_field
 from tests.browser.harness import choose, download, open_path, upload, visit
 from tests.browser.stage import Stage
 
 
 def test_cells_are_corrected_kept_and_sent_for_tracing(tab, server, tmp_path):
-    library = Library(Workspace(server.workspace))
+    library = Library(Workspace(server.workspace), FIELDS)
     for seed in (1, 2):
         write_field(simulate_field(seed, size_nm=(34_000, 24_000)).field, tmp_path / f"field{seed}.parquet")
-    entry, other = (library.add(tmp_path / f"field{seed}.parquet") for seed in (1, 2))
-    plain = segment(entry.read()).table
+    entry, other = (library.add([tmp_path / f"field{seed}.parquet"]) for seed in (1, 2))
+    plain = segment(prepared_field(entry)).table
     largest = plain.loc[plain["cell"] > 0, "cell"].value_counts().index[:3]
     first, second, third = (plain.loc[plain["cell"] == cell, ["x", "y"]].mean().to_numpy() for cell in largest)
     count = plain["cell"].max()
@@ -41,13 +45,14 @@ def test_cells_are_corrected_kept_and_sent_for_tracing(tab, server, tmp_path):
     expect(stage.status).to_contain_text("1 picked")
     tab.get_by_role("slider", name="Threshold").press("End")
     tab.get_by_role("button", name="Save for analysis").wait_for()
+    visit(tab, server, "segment")
     tab.get_by_role("button", name="Run on all 2").click()
     expect(tab.get_by_text("2 of 2 fields segmented")).to_be_visible()
-    saved = entry.refreshed().read()
+    saved = entry.refreshed().load(SEGMENTED)
     assert picked_cells(saved) == {largest[0]}
     assert set(saved.table["cell"][plain["cell"].isin(largest[:2]) & ~plain["membrane"]]) == {largest[0]}
     np.testing.assert_array_equal(saved.table["membrane"], plain["membrane_probability"] >= 0.99)
-    assert other.refreshed().read().settings["segment"]["threshold"] == 0.99
+    assert other.refreshed().load(SEGMENTED).history.settings["threshold"] == 0.99
 
     tab.get_by_role("button", name="More", exact=False).last.click()
     table = pd.read_parquet(download(tab, "Table (Parquet)", tmp_path))
@@ -58,7 +63,7 @@ def test_cells_are_corrected_kept_and_sent_for_tracing(tab, server, tmp_path):
 
 
 def test_a_round_trip_through_ilastik_and_a_wrong_model_file(tab, server, tmp_path):
-    field = Library(Workspace(server.workspace)).examples()[0].read()
+    field = prepared_field(Library(Workspace(server.workspace), FIELDS).examples()[0])
     visit(tab, server, "segment")
     choose(tab, "Model", "Ilastik's results")
     with zipfile.ZipFile(download(tab, "Images for Ilastik", tmp_path)) as archive:

@@ -42,6 +42,7 @@ def test_conditions_end_in_tidy_tables_and_a_self_contained_report(nanoloupe, tm
 
     report = (out / "report.html").read_text(encoding="utf-8")
     assert "<script" not in report and "&lt;script&gt;" in report
+    assert 'id="history"' in report and "Conditions were compared" in report
     assert "eps 60 nm" in report and "Shapiro-Wilk" in report and "numba" in report and str(tmp_path) not in report
     assert not re.search(r'(src|href)="(?!#)', report)
     with zipfile.ZipFile(out / "figures.zip") as archive:

@@ -18,7 +18,6 @@ from engine.smlm.analysis.settings import MEASURES, MERGED
 from engine.smlm.analysis.wording import BLINKS_WARNING, findings
 from engine.smlm.methods import methods
 from engine.storing.files import Target, safe_name, to_record, writing
-from engine.storing.stamping import stamped
 
 _LIBRARIES = ("numpy", "scipy", "numba", "pandas", "matplotlib")
 _FIELD_COLUMNS = {"field": "Field", "condition": "Condition", "localisations": "Localisations", "basis": "Regions"}
@@ -85,6 +84,7 @@ class Report:
             maps=self._maps,
             methods=methods(analysis.history),
             settings=pd.DataFrame([settings]),
+            history=to_record({"history": self.history}),
             libraries=_LIBRARIES,
             controls_note=tables.CONTROLS_NOTE,
             blinks_warning=BLINKS_WARNING,
@@ -93,10 +93,9 @@ class Report:
 
 def write_report(report: Report | Analysis, target: Target) -> None:
     """Write the self-contained HTML file."""
-    report = _as_report(report)
-    content = stamped(report.html().encode(), "report.html", report.history)
+    text = _as_report(report).html()
     with writing(target) as file:
-        file.write(content)
+        file.write(text.encode())
 
 
 def write_figures(report: Report | Analysis, target: Target) -> None:
@@ -104,7 +103,6 @@ def write_figures(report: Report | Analysis, target: Target) -> None:
     with writing(target) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, svg in _as_report(report).figures.items():
             archive.writestr(name, svg)
-        archive.writestr("history.json", to_record({"history": report.history}, indent=1))
 
 
 def _as_report(report: Report | Analysis) -> Report:

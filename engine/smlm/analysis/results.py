@@ -173,7 +173,7 @@ def combine(analyses: Sequence[Analysis]) -> Analysis:
     tables = {name: pd.concat([getattr(each, name) for each in analyses], ignore_index=True) for name in TABLES}
     if tables["fields"]["field"].duplicated().any():
         raise InputError("two of the fields have the same name.")
-    joined = {name: sum((getattr(each, name) for each in analyses), ()) for name in _RECORDED}
+    joined: dict[str, Any] = {name: sum((getattr(each, name) for each in analyses), ()) for name in _RECORDED}
     return replace(analyses[0], **tables, **joined)
 
 

@@ -16,6 +16,7 @@ from engine.smlm.analysis.wording import BLINKS_WARNING
 from engine.smlm.methods import methods
 from engine.smlm.words import name_of_all
 from engine.storing.files import as_bytes
+from engine.storing.stamping import stamped
 from engine.workspace.datasets import Dataset
 from engine.workspace.smlm.segmentations import CONDITION, Condition
 from pages.smlm.analyse_parts.choices import Selection
@@ -154,6 +155,10 @@ def _show_conditions(analysis: Analysis, selection: Selection) -> None:
 def _show_downloads(analysis: Analysis, export: Callable[[], Analysis]) -> None:
     from engine.figures.analysis.report import write_figures, write_report
 
+    def make(write: Callable[..., None], name: str) -> bytes:
+        content = as_bytes(write, whole := export())
+        return content if write is write_report else stamped(content, name, whole.history)  # a report shows its own
+
     stem = name_of_all(analysis.fields["field"].tolist())
     with st.container(horizontal=True):
         for label, write, name in (
@@ -162,7 +167,7 @@ def _show_downloads(analysis: Analysis, export: Callable[[], Analysis]) -> None:
             ("Tables (Parquet)", partial(write_tables, kind="parquet"), "analysis-parquet.zip"),
             ("Figures (SVG)", write_figures, "figures.zip"),
         ):
-            download(label, partial(lambda write: as_bytes(write, export()), write), f"{stem}.{name}")
+            download(label, partial(make, write, name), f"{stem}.{name}")
     st.caption("They hold the merged channels and, if one channel is in view, each channel on its own too.")
     st.markdown("**Methods**")
     st.code(methods(analysis.history), language=None, wrap_lines=True)

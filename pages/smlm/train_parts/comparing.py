@@ -123,7 +123,7 @@ def _ask_settings(kept: Kept[_Comparing], label: str, field_count: int) -> Evalu
     if not names or (needs_weights and not weights):
         return None
     chosen = tuple(name if name in METHODS else own[name] or name for name in names)
-    return EvaluationSettings(chosen, label, split, share, folds, seed, steps, weights)  # type: ignore[arg-type]
+    return EvaluationSettings(chosen, label, split, share, folds, seed, steps, weights)
 
 
 def _show(kept: Kept[_Comparing], comparison: Comparison) -> None:
