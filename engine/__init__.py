@@ -2,6 +2,6 @@
 
 from engine.after_import import after_import
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 after_import("numba", also_import="engine.storing.kernel_cache")

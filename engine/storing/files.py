@@ -21,7 +21,7 @@ from engine.errors import InputError
 T = TypeVar("T")
 Target = str | Path | IO[bytes]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Windows takes these for devices, whatever ending follows.
 _DEVICE_NAME = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)", re.IGNORECASE)
 _ABANDONED_AFTER_S = 24 * 3600

@@ -27,7 +27,9 @@ def show_dataset(dataset: Dataset, is_open: bool, open_place: Callable[[str], No
     results = [each for each in dataset.record.results.values() if each.id != getattr(library.kind.copy, "id", None)]
     with st.container(border=True, key=f"dataset-{dataset.kind}-{dataset.id}"):
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(f"**{plain(dataset.name)}**  \n:small[{plain(_about(library, dataset, results))}]")
+            st.markdown(
+                f"**{plain(dataset.name)}**  \n:small[{plain(_about(library, dataset, results))}]", width="stretch"
+            )
             if stale := sum(bool(dataset.why_out_of_date(result)) for result in results):
                 st.badge(f"{stale} out of date", icon=":material/update:", color="orange")
             _link(dataset, KIND_PAGES[dataset.kind].page, "Open")
@@ -79,7 +81,7 @@ def _show_result(library: Library, dataset: Dataset, result: Result) -> None:
     earlier = "" if result.history.by_this_code else "made by an earlier version"
     with st.container(horizontal=True, vertical_alignment="center"):
         about = " · ".join(filter(None, (result.history.caption, when, earlier)))
-        st.markdown(f"{plain(result.title[0].upper() + result.title[1:])}  \n:small[{plain(about)}]")
+        st.markdown(f"{plain(result.title[0].upper() + result.title[1:])}  \n:small[{plain(about)}]", width="stretch")
         if why := dataset.why_out_of_date(result):
             st.badge(plain(f"Out of date: {why}"), color="orange")
         elif slot and slot.page:
@@ -106,7 +108,7 @@ def _offer_actions(library: Library, dataset: Dataset, results: list[Result], de
 
 def _offer_deleting(library: Library, dataset: Dataset, results: list[Result], deleted: Callable[[], None]) -> None:
     uploaded = [_is_upload(dataset, path) for path in dataset.files]
-    going = [counted(len(results), "result"), "its settings and picks", *["its upload"] * any(uploaded)]
+    going = [counted(len(results), "result"), "your choices for it", *["its upload"] * any(uploaded)]
     staying = ["the example itself"] if dataset.record.example else ["your own file"]
     staying += ["downloads", "whatever was made from it elsewhere, such as a model or a fit"]
     handwork = listed(dict.fromkeys(each.handwork for each in library.handwork(dataset.id)))

@@ -26,7 +26,8 @@ def show_models(workspace: Workspace) -> None:
         st.subheader("Models", anchor=False)
     for model in models:
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            st.markdown(f"**{plain(model.name)}**  \n:small[{plain(model.summary)} · {size_text(model.size_bytes)}]")
+            about = f"{plain(model.summary)} · {size_text(model.size_bytes)}"
+            st.markdown(f"**{plain(model.name)}**  \n:small[{about}]", width="stretch")
             advice = "This cannot be undone. Fields that it has segmented keep their results."
             _offer_deleting(f"models/{model.name}", advice, partial(delete_model, workspace, model.name))
 

@@ -10,7 +10,7 @@ import pytest
 
 from engine.errors import InputError
 from engine.smlm.annotation import Brush, Clear, Mask, Seed, label_mask
-from engine.smlm.annotation.labels import is_finished
+from engine.smlm.annotation.labels import is_finished, partial_labels
 from engine.smlm.formats import read_field, write_field
 from engine.smlm.preparation import PrepareSettings
 from engine.smlm.rendering import Raster
@@ -32,7 +32,6 @@ from engine.workspace.smlm.tracings import (
     labelled_needs,
     mark_done,
     record_edits,
-    traced_labels,
 )
 from tests.smlm.test_annotation import scattered
 
@@ -96,6 +95,11 @@ def test_a_damaged_tracing_is_named_and_never_written_over(dataset):
     with pytest.raises(InputError, match=r"cells: tracing\.json"):
         record_edits(dataset, [Seed("cell", 2, 2)])
     assert path.read_bytes() == half
+
+
+def traced_labels(dataset):
+    field = labelled_field(dataset)
+    return {name: is_finished(field, name) for name in partial_labels(field)}
 
 
 def test_a_label_counts_as_traced_throughout_if_it_came_with_the_file_or_the_field_is_done(tmp_path):

@@ -27,10 +27,10 @@ from engine.smlm.analysis.settings import (
     summary_column,
 )
 from engine.smlm.analysis.shapes import shape_columns
+from engine.smlm.annotation.labels import is_finished
 from engine.smlm.clustering import dbscan
 from engine.smlm.field import Field
 from engine.smlm.segmentation.recorded import edge_cells, with_released_step
-from engine.smlm.segmentation.truth import is_truth
 
 R = TypeVar("R")
 Columns = dict[str, np.ndarray]
@@ -67,7 +67,7 @@ class FieldAnalyser:
         self.cell_sizes: dict[int, int] = (
             pd.Series(self._division.points.sizes).groupby(self._names["cell"]).sum().to_dict()
         )
-        unfinished = division.membrane_column == "gt_label" and not is_truth(field, MEMBRANE)
+        unfinished = division.membrane_column == "gt_label" and not is_finished(field, MEMBRANE)
         self.history = field.history.then(
             DIVIDE_STEP,
             {"cells": None if cells is None else sorted(cells)},

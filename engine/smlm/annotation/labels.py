@@ -81,13 +81,14 @@ def apply_tracing(field: Field, tracing: Tracing, labels: Sequence[str] = ()) ->
     """The field with its `gt_label` edited. `labels` fixes the numbers of names that the file does not have.
 
     If nothing is labelled and the tracing is not done, the field is returned as it is. Until it is done, every label
-    is `unfinished` but those that came finished with the file.
+    is `unfinished` but those that came finished with the file and have no prediction laid over them.
     """
     if not (tracing.labels or tracing.done or Clear() in tracing.edits):
         return field
     values = label_values(field, [*labels, *tracing.labels])
     painted = paint(file_labels(field), field.xy, tracing.edits, values)
-    own = [] if tracing.done or Clear() in tracing.edits else partial_labels(field)
+    edits = tracing.counts()
+    own = [] if tracing.done or Clear() in tracing.edits or edits["masks"] else partial_labels(field)
     finished = {BACKGROUND, *(name.casefold() for name in own if is_finished(field, name))}
     unfinished = () if tracing.done else tuple(name for name in values if name.casefold() not in finished)
     counts = {name: int(np.count_nonzero(painted == number)) for name, number in values.items() if number}
@@ -97,7 +98,8 @@ def apply_tracing(field: Field, tracing: Tracing, labels: Sequence[str] = ()) ->
         rows=len(field),
         labelled={name: count for name, count in counts.items() if count},
         unfinished=unfinished,
-        **tracing.counts(),
+        strokes=edits["strokes"],
+        masks=edits["masks"],
     )
     label_map = {number: name for name, number in values.items()}
     return replace(field.with_columns(gt_label=painted), label_map=label_map, unfinished=unfinished, recorded=history)

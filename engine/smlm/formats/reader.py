@@ -37,7 +37,7 @@ def read_field(path: str | Path, *, sidecar: Path | None = None, progress: Progr
         field, found = to_field(stored, path, answers)
         if not len(field):
             raise InputError("the table holds no localisations.")
-        return with_reading(field, stored, origin and origin.result(), answers, found)
+        return with_reading(field, stored, origin.result() if origin else None, answers, found)
 
 
 def describe_field(path: str | Path, **options: Any) -> dict[str, Any]:

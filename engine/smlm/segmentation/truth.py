@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from engine.errors import InputError
-from engine.smlm.annotation.labels import TRACED, is_finished, label_mask, label_names
+from engine.smlm.annotation.labels import is_finished, label_mask, label_names
 from engine.smlm.field import Field, identity
 
 
@@ -19,14 +19,6 @@ def by_origin(fields: Iterable[Field]) -> dict[str, str]:
     return {digest: field.source for field in fields for digest in sorted(digests_of(field))}
 
 
-def is_truth(field: Field, label: str) -> bool:
-    """Whether the label is traced throughout, and no model's prediction has been laid over it since it was done."""
-    for step in reversed(field.history.main_line):
-        if step.step == TRACED and (step.settings["done"] or step.outcome["masks"]):
-            return step.settings["done"] and is_finished(field, label)
-    return is_finished(field, label)
-
-
 def traced_fields(fields: Sequence[Field], label: str) -> list[Field]:
     """The fields in which some localisations have this label and some do not. It is an error if there are none.
 
@@ -34,7 +26,7 @@ def traced_fields(fields: Sequence[Field], label: str) -> list[Field]:
     """
     traced = [field for field in fields if "gt_label" in field.table and 0 < label_mask(field, label).mean() < 1]
     if traced:
-        return [field for field in traced if is_truth(field, label)] or traced
+        return [field for field in traced if is_finished(field, label)] or traced
     start = f"{fields[0].source}: " if len(fields) == 1 else ""
     if any("gt_label" in field.table and label_mask(field, label).any() for field in fields):
         raise InputError(f"{start}every localisation is labelled {label}; some must be left as background.")
@@ -48,7 +40,7 @@ def tracing_notes(given: Sequence[Field], traced: Sequence[Field], label: str) -
     notes = [
         f"{field.source} is left out: {label} is not traced throughout it." for field in given if field not in traced
     ]
-    unfinished = (field.source for field in traced if not is_truth(field, label))
+    unfinished = (field.source for field in traced if not is_finished(field, label))
     return notes + [
         f"{name} is not marked Done; what is not traced in it counted as background." for name in unfinished
     ]

@@ -8,7 +8,7 @@ from typing import Any
 
 from engine.errors import InputError, reading
 from engine.smlm.annotation.edits import BACKGROUND, MEMBRANE, Edit
-from engine.smlm.annotation.labels import apply_tracing, is_finished, partial_labels
+from engine.smlm.annotation.labels import apply_tracing
 from engine.smlm.annotation.tracing import Tracing
 from engine.smlm.field import Field
 from engine.storing.files import from_record, write_record
@@ -93,12 +93,6 @@ def labelled_field(dataset: Dataset, field: Field | None = None) -> Field:
 def labelled_needs(dataset: Dataset) -> tuple[Need, ...]:
     """What a result made from `labelled_field` depends on."""
     return dataset.needs(PREPARED, TRACING)
-
-
-def traced_labels(dataset: Dataset) -> dict[str, bool]:
-    """The labels that some of the field's rows have, and whether each `is_finished`."""
-    field = labelled_field(dataset)
-    return {name: is_finished(field, name) for name in partial_labels(field)}
 
 
 def shared_labels(dataset: Dataset) -> list[str]:

@@ -8,11 +8,10 @@ import numpy as np
 from engine.errors import InputError
 from engine.history import History
 from engine.running.progress import Progress, silent
-from engine.smlm.annotation.labels import partial_labels
+from engine.smlm.annotation.labels import is_finished, partial_labels
 from engine.smlm.field import Field
 from engine.smlm.segmentation.evaluation import Evaluation, EvaluationSettings, evaluate
 from engine.smlm.segmentation.training import TrainSettings, train
-from engine.smlm.segmentation.truth import is_truth
 from engine.storing.fingerprint import fingerprint
 from engine.workspace.datasets import Dataset
 from engine.workspace.folder import Workspace
@@ -45,9 +44,9 @@ def comparison_key(datasets: Sequence[Dataset], settings: EvaluationSettings) ->
 
 
 def true_labels(dataset: Dataset) -> dict[str, bool]:
-    """The labels that some of the field's rows have, and whether each `is_truth`."""
+    """The labels that some of the field's rows have, and whether each `is_finished`."""
     field = labelled_field(dataset)
-    return {name: is_truth(field, name) for name in partial_labels(field)}
+    return {name: is_finished(field, name) for name in partial_labels(field)}
 
 
 def train_and_keep(
@@ -73,7 +72,7 @@ def _read(datasets: Sequence[Dataset], label: str, progress: Progress) -> list[F
     fields = []
     for dataset in datasets:
         field = labelled_field(dataset.refreshed())
-        if not is_truth(field, label):  # it was changed while the job waited
+        if not is_finished(field, label):  # it was changed while the job waited
             raise InputError(f"{dataset.name}: its tracing is not marked Done.")
         fields.append(field.with_history(_known_as(field.history, dataset.decision(FORMER_IDENTITIES).digests)))
     return fields
