@@ -23,7 +23,7 @@ T = TypeVar("T")
 Target = str | Path | IO[bytes]
 Writers = dict[str, Callable[[Target], None]]  # by file name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Windows takes these for devices, whatever ending follows.
 _DEVICE_NAME = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)", re.IGNORECASE)
 _ABANDONED_AFTER_S = 24 * 3600
