@@ -176,15 +176,6 @@ def dwell_figure(motion: Kinetics) -> go.Figure:
     )
 
 
-def motion_figure(edges: np.ndarray, counts: np.ndarray, state: int, place: float | None = None) -> go.Figure:
-    """The result of `motion_density`, with a line at the `place` that is shown."""
-    bars = {"type": "bar", "x": (edges[1:] + edges[:-1]) / 2, "y": counts, "marker": {"color": colour(state)}}
-    figure = new_figure(bars, x_title="Place along the motion", y_title="Frames", height=200)
-    if place is not None:
-        figure.add_vline(place, line={"color": GREY, "width": 2})
-    return figure.update_layout(bargap=0, showlegend=False, xaxis={"range": (edges[0], edges[-1])})
-
-
 def time_unit(motion: Kinetics, span_s: float) -> tuple[str, float]:
     """A unit that suits a movie and a trajectory alike, and how many of it make one of `motion`'s."""
     if not motion.in_seconds:

@@ -23,7 +23,7 @@ from engine.afm.states.sequence import autocorrelation_time
 from engine.afm.states.support import state_support
 from engine.afm.states.tables import frames_table, rates_table, states_table
 from engine.errors import InputError
-from engine.figures.states import motion_figure
+from engine.figures.motion import density_figure
 from tests.afm.bumps import places, spots
 from tests.afm.particles import BODY, planted
 
@@ -59,7 +59,7 @@ def test_a_swing_is_one_state_whose_motion_follows_it(swing):
     edges, counts = motion_density(found, 0)
     assert counts.sum() == 800
     assert counts[5:-5].min() > 0.4 * counts.max()
-    assert motion_figure(edges, counts, 0, 0.3).data[0].y.tolist() == counts.tolist()
+    assert density_figure(edges, counts, found.motion[:5], 0).data[0].y.tolist() == counts.tolist()
 
 
 @pytest.mark.parametrize("place", [0.1, 0.5, 0.9])

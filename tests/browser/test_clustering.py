@@ -46,6 +46,14 @@ def test_the_example_is_explored_merged_and_exported(server, tab, tmp_path):
 
     open_tab(tab, "Over time")
     expect(tab.get_by_text("Dwell time (s)")).to_be_visible()
+    assert pd.read_csv(download(tab, "Rates (CSV)", tmp_path)).rate_per_s.notna().all()
+    open_tab(tab, "Motion")
+    middle = download(tab, "Structure (PDB)", tmp_path)
+    tab.get_by_role("slider", name="Place along the motion").press("End")
+    expect(tab).to_have_url(re.compile("place=1"))
+    settle(tab)
+    assert download(tab, "Structure (PDB)", tmp_path).name != middle.name
+    assert len(pd.read_csv(download(tab, "All residues", tmp_path))) == 214
     open_tab(tab, "Representative frames")
     assert download(tab, "Structure (PDB)", tmp_path).read_text().count(" CA ") == 214
 
@@ -63,6 +71,10 @@ def test_the_example_is_explored_merged_and_exported(server, tab, tmp_path):
     visit(tab, server, "clustering")
     expect(tab.get_by_text("4 states in 1,000 frames")).to_be_visible()
     expect(tab.get_by_role("tab", name="Over time")).to_have_attribute("aria-selected", "true")
+    expect(tab.get_by_text("is not established")).to_be_visible()
+    tab.get_by_role("button", name="Let the data decide").click()
+    expect(tab.get_by_text("2 states in 1,000 frames")).to_be_visible()  # as they were merged
+    settle(tab)
 
     tab.get_by_role("link", name="Compare with a structure").click()
     expect(tab.get_by_text("one state → mean image → fitted")).to_be_visible()

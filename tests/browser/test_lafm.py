@@ -1,6 +1,7 @@
 """From a stack to a downloaded map, and on to a fitted structure."""
 
 import json
+import zipfile
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from engine.afm import Stack, read_stack, write_stack
 from engine.afm.fitting import example
 from engine.afm.sharpening import AS_PUBLISHED, SharpenSettings
 from tests.afm.bumps import sides, spots
+from tests.afm.test_tips import APEX, changing, scanned
 from tests.browser.harness import download, go_to, settle, upload, visit
 
 
@@ -59,6 +61,19 @@ def test_the_designers_map_is_the_one_that_opens_for_refining(server, tab, tmp_p
     settle(tab)
     saved = read_stack(download(tab, "LAFM map", tmp_path))
     assert SharpenSettings(saved.settings["aligned"], finder=saved.settings["finder"]) == AS_PUBLISHED
+
+
+def test_a_change_of_tip_is_shown_corrected_and_downloaded(server, tab, tmp_path):
+    write_stack(changing(scanned(), scanned(apex=APEX)), tmp_path / "changing.tif")
+    visit(tab, server, "lafm")
+    upload(tab, "stack", tmp_path / "changing.tif")
+    expect(tab.get_by_text("The tip changes at frame 70").first).to_be_visible()
+    tab.get_by_text("The tip", exact=True).click()
+    expect(tab.get_by_text("From frame 70: a radius of at most")).to_be_visible()
+    visit(tab, server, "lafm")
+    expect(tab.get_by_text("The second apex's image was removed").locator("visible=true")).to_have_count(1)
+    with zipfile.ZipFile(download(tab, "Tip (ZIP)", tmp_path)) as archive:
+        assert [tip["apexes"] for tip in json.loads(archive.read("tip.json"))["tips"]] == [1, 2]
 
 
 def test_noise_gets_no_resolution_and_its_mean_is_a_poor_match(server, tab, tmp_path):

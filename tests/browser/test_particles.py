@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 from playwright.sync_api import expect
@@ -115,6 +117,15 @@ def test_the_page_asks_for_a_pixel_names_a_bad_file_and_picks_a_long_movie_as_a_
     tab.get_by_role("spinbutton", name="Pixel size (nm)").fill("0.6")
     tab.get_by_test_id("stBaseButton-primaryFormSubmit").click()
     shows(tab, "12 crops of 3 particles")
+    tab.get_by_text("Area and frame time").click()
+    tab.get_by_role("spinbutton", name="Frame time (s)").fill("0.5")
+    tab.keyboard.press("Enter")
+    settle(tab)
+    tab.get_by_role("slider", name="Left to right").first.press("ArrowRight")
+    expect(tab).to_have_url(re.compile("crop="))
+    settle(tab)
+    stack = read_stack(saved(tab, "Stack of crops", tmp_path))
+    assert stack.times_s.max() == 1.5 and stack.history.last("levelled").settings["crop"] == [-29, -30, 30, 30]
     open_path(tab, "movie", tmp_path / "long.tif")
     tab.get_by_role("button", name="Pick in all 404 frames").click()
     shows(tab, "4,848 crops of 12 particles")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from engine.afm import Stack, read_stack, write_stack
+from engine.afm.methods import methods
 from tests.afm.test_tips import APEX, changing, noisy, scanned
 
 
@@ -15,6 +16,9 @@ def test_each_stretch_gets_an_entry_and_a_shape(nanoloupe, tmp_path):
     tips = json.loads((out / "tip.json").read_text(encoding="utf-8"))["tips"]
     assert [(tip["first_frame"], tip["apexes"]) for tip in tips] == [(0, 1), (70, 2)]
     assert all(0.8 < tip["radius_nm"] < 1.6 for tip in tips)
+    history = read_stack(out / "tip_1.tif").history
+    assert history.caption == "read → levelled → tip reconstructed"
+    assert "From frame 70: a radius of at most" in methods(history)
     shape = read_stack(out / "tip_1.tif").heights[0]
     middle = len(shape) // 2
     assert shape[middle, middle] == shape.max() == 0

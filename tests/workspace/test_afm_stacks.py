@@ -10,12 +10,18 @@ from scipy.spatial.distance import cdist
 from engine.afm import ClusterSettings, SharpenSettings, cluster_frames, read_stack, write_stack
 from engine.afm.fitting import FitSettings
 from engine.afm.methods import methods
+from engine.afm.movies import Crop
+from engine.afm.movies.particles import levelled_frame, levelled_movie
 from engine.afm.movies.simulation import simulate_movie
 from engine.afm.registration import Poses
+from engine.afm.states.maps import maps_in, maps_of
+from engine.afm.states.motion import motion_maps
+from engine.afm.tips import TipDiagnosis
 from engine.errors import InputError
 from engine.workspace.afm import fits, maps, states
 from engine.workspace.afm.archive import read_archive, write_archive
 from engine.workspace.afm.held import stack_needs, stack_of
+from engine.workspace.afm.images import movie_of
 from engine.workspace.afm.movies import MOVIES
 from engine.workspace.afm.picks import PICKING, PICKS, drops_in, kept_particles, pick, toggle_drop
 from engine.workspace.afm.stacks import STACKS
@@ -23,6 +29,7 @@ from engine.workspace.afm.structures import STRUCTURES
 from engine.workspace.folder import Workspace
 from engine.workspace.library import Library
 from tests.afm.particles import planted
+from tests.afm.test_tips import APEX, changing, noisy, scanned
 
 
 @pytest.fixture
@@ -123,13 +130,48 @@ def test_states_and_merges_are_there_after_a_restart(stacks, two_states, monkeyp
     saved = states.current_states(dataset := stacks.find(dataset.id), settings)
     for field in fields(direct):
         pair = (getattr(each, field.name) for each in (saved, direct))
-        np.testing.assert_equal(*(vars(each) if isinstance(each, Poses) else each for each in pair))
+        np.testing.assert_equal(*(vars(each) if isinstance(each, Poses | TipDiagnosis) else each for each in pair))
 
     four = replace(settings, states=4)
     states.change_merges(dataset, states.counted_states(dataset, four), ((1, 2),))
     assert (states.current_states(dataset, settings).count, states.current_states(dataset, four).count) == (2, 3)
     paragraph = methods(states.current_states(dataset, four).history)
     assert "2 states of 120 and 80 frames" in paragraph and "States 1 and 2 were merged by hand" in paragraph
+
+
+def test_a_few_frames_are_corrected_for_the_tip_that_their_saved_sorting_found(stacks, tmp_path):
+    write_stack(changing(scanned(), scanned(apex=APEX)), tmp_path / "changing.tif")
+    dataset, settings = stacks.add([tmp_path / "changing.tif"]), states.StateSettings()
+    direct = states.sort_states(dataset, stack := stack_of(dataset), settings.sorting, stack_needs(dataset))
+    saved = states.current_states(stacks.find(dataset.id), settings)
+    assert saved.tip.stretches == direct.tip.stretches and saved.tip.stretches[1].second_apex.distance_nm > 2
+    np.testing.assert_array_equal(saved.motion, direct.motion)
+
+    few = np.arange(70, 76)
+    sound, as_taken = (maps_of(each, few, saved.poses.take(few)).mean for each in (noisy(scanned()), stack))
+    errors = [np.std(each.heights - sound.heights) for each in (maps_in(stack, saved, few).mean, as_taken)]
+    assert errors[0] < errors[1] / 3
+    paragraph = methods(motion_maps(stack, saved, 0, 0.3).lafm.history)
+    for words in ("The tip changes at frame 70", "second apex's image was removed", "nearest to 0.3"):
+        assert paragraph.count(words) == 1
+
+
+def test_the_crop_the_frame_time_and_the_spikes_are_kept_shown_and_told(movies, tmp_path):
+    heights = simulate_movie(4, 150).raw.heights
+    heights[1, 75, 75] += 30
+    np.save(tmp_path / "spike.npy", heights)
+    movie = movies.add([tmp_path / "spike.npy"], {"pixel_nm": 0.6, "height_unit": "nm"})
+    settings = change(movie, PICKING, crop=Crop(30, -45, -45, 45), frame_time_s=0.25)
+    pick(movie)
+    saved = movies.find(movie.id).load(PICKS)
+    assert saved.settings.crop == settings.crop and set(saved.stack().times_s) == {0, 0.25, 0.5, 0.75}
+    for words in ("x from -45 to 30 nm", "entered as 0.25 s", "spikes and scars", "They came to"):
+        assert words in methods(saved.history)
+    shown = levelled_frame(movie_of(movie), settings, 1)
+    assert np.isnan(shown[:, 125:]).all() and shown[75, 75] < 10
+    np.testing.assert_array_equal(shown[:, :125], levelled_movie(movie_of(movie), settings, ()).read().heights[1])
+    change(movie, PICKING, keep_spikes=True)
+    assert "spikes" not in methods(pick(movie.refreshed()).history)
 
 
 def test_each_method_keeps_its_states_whatever_another_was_set_to():
