@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from engine.afm.movies.particles import Drop, Particles
 from engine.afm.stack import Stack
 from engine.figures.heights import height_figure
-from engine.figures.style import BLUE, PINK, RED, SKY, new_figure
+from engine.figures.style import BLUE, GREY, PINK, RED, SKY, new_figure
 
 GALLERY_SIZE = 30
 _GALLERY_COLUMNS = 6
@@ -26,7 +26,7 @@ def frame_figure(
     """Frame `number` with a ring around each pick, dotted if it is dropped, and a cross on the example."""
     image, pixel_nm = _shrunk(heights, pixel_nm, _WIDEST)
     figure = height_figure(image, pixel_nm, title=title, range_nm=_contrast(image), height=480)
-    figure.update_layout(showlegend=False)
+    figure.update_layout(showlegend=False, plot_bgcolor=GREY)  # which shows outside a crop
     if found is None:
         return figure
     here, dropped = found.picks["frame"] == number, found.is_dropped(drops)

@@ -112,7 +112,7 @@ def _show_doubts(shown: ShownStates, kept: Kept[StateSettings]) -> None:
             st.caption(f"The frames suggest {offered} states, but do not establish them.", width="content")
             st.button(f"Look at {offered} states", on_click=partial(kept.change, states=offered))
         elif kept.value.states is not None:
-            st.caption("This number of states was asked for, not found.", width="content")
+            st.caption("This number of states was given, not found from the frames.", width="content")
             st.button("Let the data decide", on_click=partial(kept.change, states=None))
 
 

@@ -60,7 +60,7 @@ def test_the_designers_map_is_the_one_that_opens_for_refining(server, tab, tmp_p
     expect(metric(tab, "Frames")).to_have_text("40")
     settle(tab)
     saved = read_stack(download(tab, "LAFM map", tmp_path))
-    assert SharpenSettings(saved.settings["aligned"], finder=saved.settings["finder"]) == AS_PUBLISHED
+    assert SharpenSettings(**saved.history.settings) == AS_PUBLISHED
 
 
 def test_a_change_of_tip_is_shown_corrected_and_downloaded(server, tab, tmp_path):
