@@ -47,12 +47,17 @@ def diagnose_tip(stack: Stack) -> TipDiagnosis:
     def change_at(start: int, step: int, stop: int) -> Change | None:
         return tip_change(stack, (frames(start, step), frames(step, stop)), examined(start, step), examined(step, stop))
 
+    def change_near(start: int, step: int, stop: int) -> Change | None:
+        # Whole stretches may differ in their shares of the states too, but the frames beside the step seldom do.
+        near = thresholds.SHORTEST_STRETCH
+        return change_at(start, step, stop) or change_at(step - near, step, step + near)
+
     # The matrices are small, and a second thread only waits.
     with threadpool_limits(1, "blas"):
         steps = find_steps(stack, used, moment)
         while True:
             edges = [0, *sorted(steps), len(moments)]
-            changes = {step: change_at(*edges[at : at + 3]) for at, step in enumerate(edges[1:-1])}
+            changes = {step: change_near(*edges[at : at + 3]) for at, step in enumerate(edges[1:-1])}
             if not (unproven := [step for step in steps if changes[step] is None]):
                 break
             steps.remove(unproven[-1])  # the weakest first: a true change is judged again on the longer stretches
