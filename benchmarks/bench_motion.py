@@ -22,7 +22,7 @@ from engine.afm.simulation import Imaging, simulate
 from engine.afm.states import Clustering, ClusterSettings, cluster_frames
 from engine.afm.states.kinetics import kinetics
 
-SEEDS = range(411, 421)  # the method was developed on lower seeds
+SEEDS = range(401, 411)  # the thresholds were chosen on seeds under 10
 
 
 def known_movie(name: str, seed: int, frames: int = 2000) -> dict:
@@ -72,7 +72,7 @@ def known() -> None:
 
 
 def other() -> None:
-    _accuracy(list(other_motion.SETS), other_motion.make, SEEDS[:2])
+    _accuracy(list(other_motion.SETS), other_motion.make, range(411, 413))
 
 
 def opening() -> None:

@@ -47,14 +47,12 @@ def _own_share(first: np.ndarray, second: np.ndarray, priors: np.ndarray) -> np.
     peaks = [_centre_and_width(group, 0.5) for group in (first, second)]
     (start, _), (stop, _) = peaks
     densities = [np.exp(-0.5 * ((values - c) / w).clip(-30, 30) ** 2) / (w * np.sqrt(2 * np.pi)) for c, w in peaks]
-    weighted = np.array(densities) * np.array([[len(first)], [len(second)]]) / len(values)
+    weighted = np.array(densities) * priors
     even = ((values > start) & (values < stop)) / max(stop - start, 1.0)
     total, moving = weighted.sum(axis=0), 0.05
     for _ in range(8):
         moving = min((moving * even / (moving * even + (1 - moving) * total)).mean(), MOST_IN_TRANSIT)
-    # Neighbours in time choose between the two states. They say nothing of transit, or no short visit would count.
-    either = np.array(densities) * priors
-    own = total * np.concatenate([either[0, : len(first)], either[1, len(first) :]]) / either.sum(axis=0)
+    own = np.concatenate([weighted[0, : len(first)], weighted[1, len(first) :]])
     beyond = np.concatenate([first <= start, second >= stop])  # on the far side, where the other cannot be likelier
     return np.where(beyond & (own < total / 2), 1.0, own / (total + even * moving / (1 - moving)))
 
