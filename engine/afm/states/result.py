@@ -45,7 +45,7 @@ class Clustering:
     offered : int
         A larger number of states that the frames suggest and do not establish, or 0. `with_count` gives them.
     tip_corrected : bool
-        Whether the tip had a fault that was undone, as the maps then need too.
+        Whether the tip has a fault, which the maps are then corrected for.
     """
 
     state: np.ndarray
