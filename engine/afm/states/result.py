@@ -49,7 +49,7 @@ class Clustering:
     offered : int
         A larger number of states that the frames suggest and do not establish, or 0. `with_count` gives them.
     tip : TipDiagnosis, optional
-        What was found of the tip, unless it was not looked at. Its faults were undone, as the maps then need too.
+        What was found of the tip, unless it was not looked at. The maps are corrected for its faults.
     """
 
     state: np.ndarray

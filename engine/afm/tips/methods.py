@@ -19,6 +19,9 @@ def tip_sentences(step: History) -> str:
 def corrections(step: History) -> str:
     """What the step did to its frames on account of the tip."""
     tip, done = step.outcome.get("tip") or {}, []
+    if step.step == SORTED and step.settings["aligned"] and tip and not (tip["sound"] or tip["changes"]):
+        in_maps = ", and the second apex's image was removed only for their maps" * tip["doubled"]
+        return f"The aligned frames were compared as measured{in_maps}."
     if tip.get("doubled"):
         done.append("The second apex's image was removed, and what it hid was filled from a model of all the frames.")
     if step.step == SORTED or not step.settings["aligned"]:
