@@ -26,7 +26,10 @@ def frame_figure(
     """Frame `number` with a ring around each pick, dotted if it is dropped, and a cross on the example."""
     image, pixel_nm = _shrunk(heights, pixel_nm, _WIDEST)
     figure = height_figure(image, pixel_nm, title=title, range_nm=_contrast(image), height=480)
-    figure.update_layout(showlegend=False, plot_bgcolor=GREY)  # which shows outside a crop
+    figure.update_layout(showlegend=False)
+    if np.isnan(image).any():  # outside a crop, where the scale bar would be lost on a light page
+        (left, right), (bottom, top) = figure.layout.xaxis.range, figure.layout.yaxis.range
+        figure.add_shape(type="rect", x0=left, x1=right, y0=bottom, y1=top, fillcolor=GREY, line_width=0, layer="below")
     if found is None:
         return figure
     here, dropped = found.picks["frame"] == number, found.is_dropped(drops)

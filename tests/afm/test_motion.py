@@ -164,8 +164,10 @@ def test_a_state_says_what_it_only_follows():
 
     assert follows(replace(stack, times_s=stack.times_s + 100 * state)) == ["time"]
     assert follows(replace(stack, particles=state)) == ["particle"]
-    assert "angle" in follows(angle_deg=15.0 + 180 * state)
-    assert "position" in follows(shift_nm=np.column_stack([state, state]) - 0.5)
+    wander = np.random.default_rng(0).uniform(0, 1, 400)
+    assert "angle" in follows(angle_deg=180 * (state + wander))
+    assert "position" in follows(shift_nm=2 * (np.column_stack([state, state]) + wander[:, None]))
+    assert state_support(stack, cluster_frames(stack)).only_follows == ["", ""]  # registered, though it lies still
     taller = swinging(np.zeros(400))
     taller.heights[state == 1] *= 1.2
     assert state_support(taller, cluster_frames(taller, ALIGNED)).only_follows == ["", "size"]

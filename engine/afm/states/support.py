@@ -11,7 +11,7 @@ from engine.afm.states.counting import find_states
 from engine.afm.states.result import Clustering
 from engine.afm.states.robustness import jaccard_indices
 from engine.afm.states.sequence import in_time, records
-from engine.afm.states.thresholds import FOLLOWS_SHARE, RECURS_JACCARD
+from engine.afm.states.thresholds import FOLLOWS_SHARE, RECURS_JACCARD, ROTATES_DEG, WANDERS_PIXELS
 
 RESAMPLINGS = 5
 _BLOCKS = 20
@@ -105,13 +105,22 @@ def _explained(stack: Stack, clustering: Clustering) -> dict[str, np.ndarray]:
     poses, particles = clustering.poses.take(frames), stack.frame_table.get("particles", np.zeros(len(stack), int))
     across, up = (np.digitize(axis, np.quantile(axis, np.arange(1, _PLACES) / _PLACES)) for axis in poses.shift_nm.T)
     times = records(stack).times[frames]
+    # Each state's poses are measured from its own map, so a particle that lies still gets one pose for each state.
+    rotates = max(_spread_deg(poses.angle_deg[own]) for own in members) >= ROTATES_DEG
+    wanders = max(poses.shift_nm[own].std(axis=0).max() for own in members) >= WANDERS_PIXELS * stack.pixel_nm
     return {
-        "angle": _share_by_group(members, poses.angle_deg % 360 * _SECTORS // 360),
+        "angle": _share_by_group(members, poses.angle_deg % 360 * _SECTORS // 360) * rotates,
         "time": np.array([_share_by_stretch(own, times) for own in members]),
-        "position": _share_by_group(members, across * _PLACES + up),
+        "position": _share_by_group(members, across * _PLACES + up) * wanders,
         "particle": _share_by_group(members, particles[frames]),
         "size": _share_by_size(stack, clustering, [frames[own][:_AVERAGED_FRAMES] for own in members]),
     }
+
+
+def _spread_deg(angle_deg: np.ndarray) -> float:
+    """The SD of angles about their mean direction."""
+    directions = np.exp(1j * np.radians(angle_deg))
+    return float(np.angle(directions * directions.mean().conj(), deg=True).std())
 
 
 def _share_by_group(members: np.ndarray, group: np.ndarray) -> np.ndarray:

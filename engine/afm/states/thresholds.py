@@ -42,6 +42,8 @@ FREAK_DEVIATIONS = 5.0  # SD of the log distance from the state's centre; one or
 # How sure a state is.
 RECURS_JACCARD = 0.7  # two sortings found the same state if it shares this much of its frames with one in the other
 FOLLOWS_SHARE = 0.75  # of the variance of belonging to a state; what explains this much leaves little to conformation
+ROTATES_DEG = 8.0  # SD within a state; what filling one sector of 30° gives, and well over a pose's error
+WANDERS_PIXELS = 0.5  # SD within a state; a shift is found more finely than this
 
 # Orientation.
 SMALLEST_ROTATION_DEG = 20  # a copy that lies nearer than this would have been found by refining its pose
