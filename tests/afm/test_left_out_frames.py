@@ -76,7 +76,7 @@ def test_states_and_their_tables(aligned):
     assert states_table(stack, found, min_confidence=0).frames.tolist() == [40, 30]
 
     table = pd.read_csv(io.BytesIO(as_bytes(write_csv, frames_table(stack, found))), dtype=str, keep_default_na=False)
-    assert table.iloc[8].tolist() == ["8", "", "", "", "", "", "0", "13", "blank"]
+    assert table.iloc[8].tolist() == ["8", "", "", "", "", "", "0", "13", "blank", ""]
     assert table.loc[40, ["frame", "particle", "movie_frame", "left_out"]].tolist() == ["40", "1", "8", ""]
     assert set(table.state) == {"", "0", "1"}
 

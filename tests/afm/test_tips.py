@@ -5,13 +5,17 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from benchmarks import other_motion
 from benchmarks.bench_tip import shape_error_nm
 from engine.afm import Grid, SharpenSettings, Stack, Tip, diagnose_tip, measure_resolution, scan, sharpen, study_tip
 from engine.afm.registration import apply_poses, register
+from engine.afm.states import ClusterSettings, cluster_frames
 from engine.afm.tips import restore_frames
 from engine.afm.tips.morphology import dilate, erode
+from engine.afm.tips.steps import volume_jump
 from engine.errors import InputError
 from engine.figures.tips import outline_figure, shape_figure, stretches_figure
+from tests.afm.particles import SHAPES, TRIMER, planted
 
 FRAMES, GRID, APEX = 160, Grid((32, 32), 0.5), (1.85, -1.2, 0.3)
 BEADS = np.array([[-1.6, 0, 2.8], [1.2, 0.9, 2.2], [0.9, -1.5, 1.4]])
@@ -69,6 +73,40 @@ def test_a_sound_tip_stays_sound_whatever_the_molecule_does(rotating, state):
     assert diagnosis.sound and not diagnosis.notes
     assert bool(diagnosis.stretches[0].doubt) != rotating
     assert restore_frames(stack, diagnosis).stack is stack
+
+
+@pytest.mark.parametrize(
+    ("shapes", "pose"),
+    [(SHAPES, {}), (SHAPES, {"shift": 1.0}), (SHAPES, {"turn": 15}), ([TRIMER, *SHAPES[:3]], {})],
+    ids=["fixed", "wandering", "wobbling", "symmetric"],
+)
+def test_states_of_a_molecule_at_rest_do_not_pass_for_rotation(shapes, pose):
+    diagnosis = diagnose_tip(planted([120, 100, 80, 70], shapes, noise=0.02, **pose).stack)
+    assert diagnosis.sound and "cannot tell" in diagnosis.stretches[0].doubt
+
+
+def test_aligned_states_are_neither_sorted_nor_mapped_as_if_the_tip_had_a_fault():
+    stack = planted([120, 100, 80, 70], noise=0.02).stack
+    assert not cluster_frames(stack, ClusterSettings(aligned=True)).tip_corrected
+    maps = [sharpen(stack, SharpenSettings(aligned=True, correct_tip=each)).lafm.heights for each in (True, False)]
+    np.testing.assert_array_equal(*maps)
+
+
+@pytest.mark.parametrize("seed", [411, 412])
+def test_a_molecule_that_swells_steadily_is_no_change_of_tip(data, seed):
+    movie = other_motion.make("aqpm-breathing-ramp", seed)
+    assert diagnose_tip(Stack(movie["heights"], movie["pixel_nm"])).sound
+
+
+@pytest.mark.parametrize("rotating", [False, True])
+def test_a_jump_in_volume_is_measured_and_a_drift_has_none(rotating):
+    frames, sharp, blunt = np.arange(FRAMES), scanned(rotating=rotating), scanned(rotating=rotating, radius_nm=2.5)
+    growth = blunt.sum() / sharp.sum() - 1
+    assert volume_jump(changing(sharp, blunt), frames, frames, 70) == pytest.approx(growth, rel=0.2)
+    assert volume_jump(changing(blunt, sharp), frames, frames, 70) == pytest.approx(-growth, rel=0.2)
+    drifting = noisy(sharp + (blunt - sharp) * np.linspace(0, 1, FRAMES)[:, None, None])
+    assert not any(volume_jump(drifting, frames, frames, step) for step in range(15, FRAMES - 15))
+    assert diagnose_tip(drifting).sound
 
 
 def test_a_second_apex_is_placed_between_pixels_and_its_image_removed():

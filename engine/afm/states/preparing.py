@@ -33,11 +33,8 @@ def prepare_frames(every: UsableFrames, *, correct_tip: bool) -> Prepared:
         notes.append(f"Copies of other frames: {is_copy.sum():,}. Each image counts once as evidence for a state.")
     if correct_tip:
         diagnosis = diagnose_tip(stack)
-        notes, corrected = [*notes, *diagnosis.notes], not diagnosis.sound
-        # Over a particle that never rotates, a steady fault is the same in every frame and can make no state.
-        if diagnosis.changes or (corrected and not every.aligned):
-            stack = restore_frames(stack, diagnosis, aligned=every.aligned).stack
-            notes.append("That was undone before the frames were compared.")
+        stack, corrected = restore_frames(stack, diagnosis, aligned=every.aligned).stack, not diagnosis.sound
+        notes += [*diagnosis.notes, *["That was undone before the frames were compared."] * corrected]
     frames = every
     if stack is not every.stack:
         stack = replace(stack, left_out=np.where(every.flat | ~stack.usable, "not compared", ""))

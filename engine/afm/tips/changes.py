@@ -1,7 +1,7 @@
 """Whether a step in a movie is the tip's doing.
 
-A new tip either has a fault that the old one rules out, or shows the same molecule dilated: as tall as before, and
-nowhere lower. A molecule that changes state moves height from one place to another instead.
+A new tip either has a fault that the old one rules out, or shows the same molecule dilated: as tall as before,
+nowhere lower, and all at once. A molecule that changes state moves height from one place to another instead.
 """
 
 from collections.abc import Callable
@@ -39,9 +39,9 @@ class Change(NamedTuple):
 
 
 def tip_change(
-    stack: Stack, frames: tuple[np.ndarray, np.ndarray], before: Examination, after: Examination
+    stack: Stack, frames: tuple[np.ndarray, np.ndarray], before: Examination, after: Examination, jump: float
 ) -> Change | None:
-    """How the tip differs between two sets of frames; None if it is not shown to."""
+    """How the tip differs between two sets of frames; None if it is not shown to. `jump` is from `volume_jump`."""
     if before.obstacle or after.obstacle:
         return None
     if _rules_out(before, after) or _rules_out(after, before):
@@ -50,6 +50,9 @@ def tip_change(
     sharp, blunt = (before, after)[::sign]
     # A blunter tip widens every frame, so it moves the volumes clear of their own spread.
     if blunt.volumes[1] < thresholds.LEAST_GROWTH * sharp.volumes[1] or blunt.volumes[0] < sharp.volumes[2]:
+        return None
+    # A molecule that swells ends up as dilated as a new tip would show it, but does not get there at once.
+    if sign * jump * sharp.volumes[1] < thresholds.ABRUPT_SHARE * (blunt.volumes[1] - sharp.volumes[1]):
         return None
     if abs(blunt.survey.top_nm / sharp.survey.top_nm - 1) > thresholds.SAME_TOP:
         return None

@@ -11,7 +11,7 @@ from engine.afm.tips import thresholds
 from engine.afm.tips.changes import Change, tip_change
 from engine.afm.tips.faults import Examination
 from engine.afm.tips.findings import Stretch, TipDiagnosis
-from engine.afm.tips.steps import find_steps
+from engine.afm.tips.steps import find_steps, volume_jump
 from engine.errors import InputError
 
 
@@ -44,8 +44,14 @@ def diagnose_tip(stack: Stack) -> TipDiagnosis:
         return Examination(stack, frames(start, stop))
 
     @cache
+    def jump_at(step: int) -> float:
+        nearby = np.abs(moment - step + 0.5) < thresholds.NEARBY_FRAMES
+        return volume_jump(stack, used[nearby], moment[nearby], step)
+
+    @cache
     def change_at(start: int, step: int, stop: int) -> Change | None:
-        return tip_change(stack, (frames(start, step), frames(step, stop)), examined(start, step), examined(step, stop))
+        sides = frames(start, step), frames(step, stop)
+        return tip_change(stack, sides, examined(start, step), examined(step, stop), jump_at(step))
 
     def change_near(start: int, step: int, stop: int) -> Change | None:
         # Whole stretches may differ in their shares of the states too, but the frames beside the step seldom do.

@@ -13,8 +13,9 @@ import numpy as np
 from engine.afm.stack import Stack
 from engine.afm.tips import thresholds
 from engine.afm.tips.findings import Parachuting, SecondApex, Stretch
-from engine.afm.tips.ghosts import first_guess, fitted_apex
-from engine.afm.tips.parachuting import slowest_fall
+from engine.afm.tips.ghosts import above_leftovers, first_guess, fitted_apex
+from engine.afm.tips.parachuting import slowest_fall, with_skirts
+from engine.afm.tips.rotation import turned_share
 from engine.afm.tips.second_apex import apex_loss, best_apex
 from engine.afm.tips.survey import superposed, survey_of, variation
 
@@ -39,8 +40,16 @@ class Examination:
 
     @cached_property
     def rotates(self) -> bool:
-        varies = variation(self.superposed, self.survey.noise_nm) > 2 * thresholds.LEAST_VARIATION
-        return varies or self.likely_apex is not None
+        # A fault holds the poses, so the molecule is also sought with the fault buried or taken out.
+        return bool(self.parachuting or (self._varies and self._turns(self.survey.frames)) or self.likely_apex)
+
+    @cached_property
+    def _varies(self) -> bool:
+        """Whether the frames differ as much as rotation would make them, which is quicker to ask."""
+        return variation(self.superposed, self.survey.noise_nm) > 2 * thresholds.LEAST_VARIATION
+
+    def _turns(self, frames: Stack) -> bool:
+        return turned_share(frames, self.survey.noise_nm) > thresholds.TURNED_SHARE
 
     @cached_property
     def volumes(self) -> np.ndarray:
@@ -54,7 +63,10 @@ class Examination:
 
     @cached_property
     def parachuting(self) -> Parachuting | None:
-        return fall.parachuting if (fall := slowest_fall(self.survey)).is_limited and self.rotates else None
+        fall, frames = slowest_fall(self.survey), self.survey.frames
+        if not fall.is_limited or not (self._varies or self.likely_apex):
+            return None
+        return fall.parachuting if self._turns(replace(frames, heights=with_skirts(frames, fall.parachuting))) else None
 
     @cached_property
     def likely_apex(self) -> SecondApex | None:
@@ -66,9 +78,10 @@ class Examination:
         others = alike.frames.take(np.roll(np.arange(len(alike.frames)), len(alike.frames) // 3))
         if apex_loss(alike, apex, others) < thresholds.OWN_COPY_GAIN * apex_loss(alike, apex):
             return None
-        single = first_guess(survey.frames, apex).heights - min(apex.depth_nm, _DEEPEST_LEFTOVER * survey.top_nm)
-        varies = variation(superposed(Stack(single.clip(0), survey.frames.pixel_nm)), survey.noise_nm)
-        return apex if varies > thresholds.LEAST_VARIATION else None
+        guess, leftover_nm = first_guess(survey.frames, apex), min(apex.depth_nm, _DEEPEST_LEFTOVER * survey.top_nm)
+        single = replace(guess, heights=(guess.heights - leftover_nm).clip(0))
+        varies = variation(superposed(single), survey.noise_nm) > thresholds.LEAST_VARIATION
+        return apex if varies and self._turns(above_leftovers(guess, leftover_nm)) else None
 
     @cached_property
     def second_apex(self) -> SecondApex | None:

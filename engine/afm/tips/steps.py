@@ -1,13 +1,16 @@
 """The moments at which a movie's images change abruptly and lastingly. Whether the tip is the cause is asked later."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from engine.afm.stack import Stack
 from engine.afm.tips import thresholds
+from engine.afm.tips.survey import on_support
 
 _CYCLES = 6  # the highest spatial frequency along each axis, in steps of a frame's width
 _FINEST_STEP = 48  # pixels; wider frames skip frequencies
 _FRAMES_AT_ONCE = 2048
+_FLOOR = 0.15  # of the top; what is lower is mostly the support's noise
 _OUTLIER = 4.0  # standard deviations
 
 
@@ -31,6 +34,23 @@ def find_steps(stack: Stack, frames: np.ndarray, moment: np.ndarray) -> list[int
         if all(abs(step - other) >= thresholds.SHORTEST_STRETCH for other in steps):
             steps.append(step)
     return steps[: thresholds.MOST_CHANGES]
+
+
+def volume_jump(stack: Stack, frames: np.ndarray, moment: np.ndarray, step: int) -> float:
+    """By how much the images' volume grows at the moment `step`, as a share of the smaller volume.
+
+    It is 0 unless it stands out from the jumps at the other moments of `frames`, as part of a drift does not.
+    """
+    heights = on_support(stack.heights[frames])
+    raised = (heights - _FLOOR * np.median(heights.max(axis=(1, 2)))).clip(0).sum(axis=(1, 2))
+    first, near = moment.min(), thresholds.ABRUPT_FRAMES
+    volumes = np.bincount(moment - first, raised) / np.bincount(moment - first)
+    levels = np.median(sliding_window_view(volumes, near), axis=1)
+    jumps, at = levels[near:] - levels[:-near], step - first - near
+    others = jumps[np.abs(np.arange(len(jumps)) - at) >= near]
+    if abs(jumps[at]) <= thresholds.CLEAR_JUMP * np.sqrt(np.mean(others**2)):
+        return 0.0
+    return float(jumps[at] / max(min(levels[at], levels[at + near]), 1e-9))
 
 
 def _amplitudes(heights: np.ndarray) -> np.ndarray:

@@ -10,6 +10,11 @@ LEAST_CONTRAST = 7.0  # top over smoothed noise; pure noise reaches 4
 NOISE_MARGIN = 1.5  # smoothed noise of a difference; less than this proves nothing against a tip
 MODEL_ERROR = 0.015  # of the top: what interpolation and whole-pixel offsets cost even the true tip
 
+LIKE_PAIRS = 0.1  # of all pairs of frames: the most alike are of one state, unless there are over ten states
+LEAST_TURN = 30.0  # degrees; a molecule that only wobbles keeps its own gentle flank on one side
+TURNING_GAIN = 1.5  # squared difference of two frames as they lie, over that once turned; equal angles give 1
+TURNED_SHARE = 0.15  # of the like pairs; states at rest give 0, wobbling ones 0.06, and rotation over 0.2
+
 FURTHEST_APEX = 18  # surveyed pixels, about a particle's diameter
 APEX_DEPTHS = (0.0, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5)  # of the top; a shorter apex leaves too faint an image
 APEX_LOSS_RATIO = 0.2  # loss at the apex over that in other directions; double tips give 0.1, round ones 0.35 or more
@@ -32,6 +37,8 @@ STEP_COMPONENTS = 12  # of the Fourier amplitudes; a change of tip is among the 
 STEP_SHARE = 0.45  # of the variance along the best direction that a step explains; switching states give under 0.3
 ABRUPT_SHARE = 0.6  # of a step that is made within ABRUPT_FRAMES on either side; a ramp makes under 0.3
 ABRUPT_FRAMES = 5
+CLEAR_JUMP = 4.0  # of the volume at a step, over the RMS of its jumps nearby; a drift gives less, a blunter tip over 5
+NEARBY_FRAMES = 60  # on either side of a step: about twenty independent jumps to compare it with
 DILATION_SHARE = 0.9  # of the difference between two means that dilating one explains; hinge motions give under 0.8
 LEAST_GROWTH = 1.08  # of the volume; a smaller change is within what thermal motion and sampling give
 SAME_TOP = 0.15  # no tip changes a molecule's greatest height, and smoothing by less than this share
