@@ -32,11 +32,8 @@ def prepare_frames(every: UsableFrames, *, correct_tip: bool) -> Prepared:
         stack = replace(stack, left_out=np.where(is_copy | ~stack.usable, "not compared", ""))
         notes.append(f"Copies of other frames: {is_copy.sum():,}. Each image counts once as evidence for a state.")
     if correct_tip:
-        notes += (tip := diagnose_tip(stack)).notes
-        # Over a particle that never rotates, a steady fault is the same in every frame and can make no state.
-        if tip.changes or not (tip.sound or every.aligned):
-            stack = restore_frames(stack, tip, aligned=every.aligned).stack
-            notes.append("That was undone before the frames were compared.")
+        stack = restore_frames(stack, tip := diagnose_tip(stack), aligned=every.aligned).stack
+        notes += [*tip.notes, *["That was undone before the frames were compared."] * (not tip.sound)]
     frames = every
     if stack is not every.stack:
         stack = replace(stack, left_out=np.where(every.flat | ~stack.usable, "not compared", ""))
