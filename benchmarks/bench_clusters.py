@@ -94,7 +94,8 @@ def large_rows(folder, with_command):
         yield name, f"{rows:,}", "the three kernels", *time_and_memory("-c", KERNELS, folder / f"{name}.npy")
         if with_command:
             command = ("-m", "engine", "analyse", folder / f"{name}.parquet", "-o", folder / name, "--unit", "nm")
-            yield name, f"{rows:,}", "`nanoloupe analyse`", *time_and_memory(*command)
+            command += ("--preset", "paper")
+            yield name, f"{rows:,}", "`nanoloupe analyse --preset paper`", *time_and_memory(*command)
 
 
 def main(parts=("large", "speed")):

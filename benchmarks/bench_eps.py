@@ -46,7 +46,7 @@ def rows(tab, server):
     for name, paths in {"Four simulated": [], "One real": real[:1], "Twelve real": real[1:]}.items():
         for path in paths:
             Library(Workspace(server.workspace), FIELDS).add([path])
-        visit(tab, server, "analyse")
+        visit(tab, server, "analyse?eps_nm=75")
         moves = [times_of_move(tab) for _ in range(MOVES)]
         yield name, *(duration(statistics.median(times)) for times in zip(*moves, strict=True))
 

@@ -2,7 +2,7 @@
 
 from benchmarks.bench_clusters import real_fields
 from benchmarks.timing import print_table
-from engine.smlm.analysis import analyse, compare_paired, compare_pooled
+from engine.smlm.analysis import PAPER, analyse, compare_paired, compare_pooled
 from engine.smlm.segmentation import segment
 
 COLUMNS = {
@@ -15,7 +15,7 @@ COLUMNS = {
 
 
 def rows(regions, fields):
-    analysis = analyse(fields)
+    analysis = analyse(fields, PAPER)
     pooled = compare_pooled(analysis).set_index("measure")
     paired = {(row.measure, row.pattern, row.unit): row for row in compare_paired(analysis).itertuples()}
     for measure in ("localisations", "length_nm"):

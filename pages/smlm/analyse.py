@@ -8,9 +8,10 @@ import streamlit as st
 
 from engine.errors import EXPECTED_FAILURES, describe
 from engine.figures.analysis.maps import cell_map
-from engine.smlm.analysis.settings import MERGED, WHOLE
-from engine.smlm.analysis.survey import FieldAnalyser
-from engine.smlm.analysis.wording import findings
+from engine.smlm.analysis.settings import DEFAULTS, MERGED, WHOLE
+from engine.smlm.analysis.survey import FieldAnalyser, learnt_for
+from engine.smlm.analysis.wording import clustering_notes, findings
+from engine.smlm.mixture.learnt import ClusterModel
 from engine.smlm.words import counted
 from engine.workspace.datasets import Dataset
 from engine.workspace.decisions import Decision
@@ -58,8 +59,12 @@ def show() -> None:
     held_back |= dict.fromkeys(lacking, f"it lacks the channel {channel}")
     fields = {name: field for name, field in fields.items() if name not in lacking}
 
-    headline, selection, started = st.container(), choices.Selection(page, fields), time.monotonic()
-    explorer.show_explorer(selection, channel, settings)
+    if settings.must_learn:
+        keys = tuple(sorted(field.analyser.history.key for field in fields.values()))
+        settings = replace(settings, model=_model(keys, [field.analyser for field in fields.values()]))
+
+    headline, selection, started = st.container(), choices.Selection(page, fields, settings), time.monotonic()
+    explorer.show_explorer(selection, channel)
     with page_progress() as bar:
 
         def progress(fraction: float, message: str = "", **live: object) -> None:
@@ -71,7 +76,7 @@ def show() -> None:
         if len(analysis.cells):
             st.markdown("  \n".join(map(plain, findings(analysis, analysis.paired_tests))), help=results.FINDINGS_HELP)
         notes = [f"Left out for lack of the channel {channel}: {', '.join(lacking)}."] * bool(lacking)
-        for note in (*notes, *(note for step in analysis.inputs for note in step.notes)):
+        for note in (*clustering_notes(analysis), *notes, *(note for step in analysis.inputs for note in step.notes)):
             st.caption(f":material/info: {plain(note)}")
         if any(each.analyser.regions[0].name == WHOLE or 0 in each.analyser.cell_sizes for each in fields.values()):
             link_to("segment", "Next: find the membranes and cells of the fields that have none")
@@ -125,3 +130,8 @@ def _divide_all(datasets: list[Dataset]) -> tuple[dict[str, DividedField], dict[
 @st.cache_resource(max_entries=16, show_spinner=False)
 def _analyser(key: str, _dataset: Dataset) -> FieldAnalyser:
     return FieldAnalyser(analysed_field(_dataset), _dataset.name)
+
+
+@st.cache_resource(max_entries=16, show_spinner=False)
+def _model(keys: tuple[str, ...], _analysers: list[FieldAnalyser]) -> ClusterModel | None:
+    return learnt_for(_analysers, DEFAULTS).model

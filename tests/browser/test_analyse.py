@@ -21,6 +21,9 @@ def test_real_fields_are_explored_grouped_and_reported(server, tab, data, tmp_pa
     paths = [data / f"smlm/membrane/train/C15_EGFR{name}.parquet" for name in ("568_EREG647_FOV5", "647_EREG568_FOV2")]
     visit(tab, server, "analyse")
     expect(tab.get_by_text("membrane clusters hold")).to_be_visible()
+    expect(tab.get_by_text("Learnt from these data")).to_be_visible()
+    tab.get_by_text("DBSCAN, as in the paper").click()
+    settle(tab)
     upload(tab, "fields", *paths)
 
     tab.get_by_role("slider", name="DBSCAN eps").press("ArrowRight")
@@ -51,6 +54,9 @@ def test_real_fields_are_explored_grouped_and_reported(server, tab, data, tmp_pa
         cells = pd.read_csv(archive.open("cells.csv"))
     assert cells["clusters"].tolist() == expected.without([(paths[0].stem, cell)]).cells["clusters"].tolist()
     assert set(cells["condition"]) == {"control", f"'{TYPED}"}
+    with zipfile.ZipFile(download(tab, "Localisations (Parquet, Picasso)", tmp_path)) as archive:
+        saved = [pd.read_parquet(archive.open(name)) for name in archive.namelist() if name.endswith(".parquet")]
+    assert sum(table.loc[table["cluster"] >= 0, "cluster"].nunique() for table in saved) == cells["clusters"].sum()
     tab.set_content(download(tab, "Report (HTML)", tmp_path).read_text(encoding="utf-8"))
     expect(tab.get_by_role("cell", name=TYPED, exact=True)).to_be_visible()
     expect(tab.get_by_text("eps 80 nm")).to_be_visible()

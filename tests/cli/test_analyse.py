@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from engine.smlm import read_field
+from engine.smlm.analysis import analyse, read_analysis
 from tests.smlm.patterns import cells
 
 HOSTILE = '=1+1 <script>alert("$x$")</script> & %{y}'
@@ -55,11 +57,13 @@ def test_conditions_end_in_tidy_tables_and_a_self_contained_report(nanoloupe, tm
 def test_a_bad_file_is_listed_and_finished_ones_are_not_done_again(nanoloupe, tmp_path):
     good, bad = write_table(tmp_path / "good.parquet", 0), tmp_path / "bad.parquet"
     bad.write_bytes(good.read_bytes()[:500])
-    finished = nanoloupe("analyse", good, bad, "-o", tmp_path / "out", "--cells", 2)
+    finished = nanoloupe("analyse", good, bad, "-o", tmp_path / "out", "--cells", 2, "--preset", "paper")
     assert finished.status == 2 and finished.err.count("\n") == 1 and "bad.parquet" in finished.err
     assert pd.read_csv(tmp_path / "out/cells.csv")[["field", "cell"]].values.tolist() == [["good", 2]] * 2
 
-    finished = nanoloupe("analyse", good, write_table(bad, 1), "-o", tmp_path / "out", "--cells", 2)
+    finished = nanoloupe(
+        "analyse", good, write_table(bad, 1), "-o", tmp_path / "out", "--cells", 2, "--preset", "paper"
+    )
     assert finished.status == 0 and finished.out.count("already done") == 1
     assert set(pd.read_csv(tmp_path / "out/cells.csv")["field"]) == {"good", "bad"}
 
@@ -88,3 +92,13 @@ def test_refusals_name_their_cause_and_write_nothing(nanoloupe, tmp_path, monkey
     finished = nanoloupe("analyse", "-o", ".", *words)
     assert finished.status == 2 and cause in finished.err
     assert [path.name for path in tmp_path.iterdir()] == ["cells.csv"]
+
+
+def test_by_default_all_tables_are_measured_with_one_model_as_in_python(nanoloupe, tmp_path):
+    tables, out = [write_table(tmp_path / f"{name}.parquet", seed) for seed, name in enumerate("ab")], tmp_path / "out"
+    finished = nanoloupe("analyse", *tables, "-o", out)
+    assert finished.status == 0 and "Learnt from these data" in finished.out
+    expected = analyse(map(read_field, tables))
+    assert [read_analysis(out / f"fields/{name}.analysis.zip").settings for name in "ab"] == [expected.settings] * 2
+    assert pd.read_csv(out / "cells.csv")["clusters"].tolist() == expected.cells["clusters"].tolist()
+    assert all((out / f"fields/b.clusters.{kind}").is_file() for kind in ("parquet", "hdf5", "yaml"))

@@ -12,6 +12,7 @@ from scipy import stats
 from engine.errors import InputError
 from engine.smlm import Field, read_field
 from engine.smlm.analysis import (
+    PAPER,
     AnalysisSettings,
     FieldAnalyser,
     analyse,
@@ -40,7 +41,7 @@ def field():
 
 @pytest.fixture(scope="module")
 def analysis(field):
-    return analyse(field)
+    return analyse(field, PAPER)
 
 
 def paired_rows(analysis, measure="localisations"):
@@ -72,13 +73,15 @@ def test_larger_membrane_clumps_are_found_and_density_does_not_explain_them(anal
 
 
 def test_the_same_clumps_packed_closer_are_put_down_to_density():
-    rows = paired_rows(analyse(cells(np.random.default_rng(1), 30, {"per_um2": 200, "members": 8}, SPARSE)))
+    rows = paired_rows(analyse(cells(np.random.default_rng(1), 30, {"per_um2": 200, "members": 8}, SPARSE), PAPER))
     assert rows.loc["observed", "ratio_low"] > 1.3
     assert rows.loc["observed / scattered", "ratio"] == pytest.approx(1, abs=0.06)
 
 
 def test_random_points_look_like_their_random_control():
-    rows = paired_rows(analyse(cells(np.random.default_rng(2), 12, {"per_um2": 220}, {"per_um2": 80}, radius=3500)))
+    rows = paired_rows(
+        analyse(cells(np.random.default_rng(2), 12, {"per_um2": 220}, {"per_um2": 80}, radius=3500), PAPER)
+    )
     assert rows.loc["observed", "ratio_low"] > 1.3
     assert rows.loc["observed / random", "ratio"] == pytest.approx(1, abs=0.05)
 
@@ -86,7 +89,7 @@ def test_random_points_look_like_their_random_control():
 def test_the_paired_test_rejects_about_5_percent_of_null_experiments():
     """Cells differ widely, but each one's two regions are alike. Each experiment draws 8 of the analysed cells."""
     rng = np.random.default_rng(3)
-    pool = analyse(cells(rng, 400, SPARSE, SPARSE, radius=2600, width=900, stain=0.3))
+    pool = analyse(cells(rng, 400, SPARSE, SPARSE, radius=2600, width=900, stain=0.3), PAPER)
     pool = replace(pool, cells=pool.cells[["field", "cell", "region", *pool.cells.filter(regex="typical|^density")]])
     drawn = 2 * np.array([rng.choice(400, 8, replace=False) for _ in range(400)])[..., None] + [0, 1]
     experiments = pool.cells.iloc[drawn.ravel()].assign(channel=np.arange(400).repeat(16))
@@ -130,7 +133,7 @@ def test_conditions_are_compared_field_by_field():
         name: cells(rng, 3, {"per_um2": 6 * size, "members": size}, SPARSE, radius=3500)
         for name, size in members.items()
     }
-    analysis = analyse(fields, conditions={name: name[0] for name in members if name != "none"})
+    analysis = analyse(fields, PAPER, conditions={name: name[0] for name in members if name != "none"})
     rows = compare_conditions(analysis).query("measure == 'localisations'").set_index("region")
     assert rows[["condition", "reference", "fields", "reference_fields"]].drop_duplicates().values.tolist() == [
         ["b", "a", 2, 3]
@@ -150,7 +153,7 @@ def test_conditions_are_compared_field_by_field():
 
 def test_channels_are_matched_by_name(field):
     swapped = replace(field.with_columns(channel=1 - field.channels), channel_names=("EREG", "EGFR"))
-    first, second = (analyse(each, AnalysisSettings(per_channel=True)) for each in (field, swapped))
+    first, second = (analyse(each, replace(PAPER, per_channel=True)) for each in (field, swapped))
     assert_same(first.of_channel("EGFR"), second.of_channel("EGFR"))
     totals = first.cells.groupby("channel")["localisations"].sum()
     assert totals.to_dict() == {
@@ -167,7 +170,9 @@ def test_results_do_not_depend_on_row_order_column_style_or_executor(field, anal
     for variant in (foreign.drop(columns=["membrane", "cell"]), words):
         with ThreadPoolExecutor(1) as executor:
             assert_same(
-                analyse(replace(field, table=variant), executor=executor), analysis, ["cells", "clusters", "pairs"]
+                analyse(replace(field, table=variant), PAPER, executor=executor),
+                analysis,
+                ["cells", "clusters", "pairs"],
             )
 
 
@@ -178,8 +183,8 @@ def test_of_several_traced_labels_the_one_named_membrane_is_used():
 
 
 def test_picked_cells_equal_the_others_left_out(field, analysis):
-    picked = analyse(field.with_history(field.history.then("segmented", picked_cells=[2, 5])))
-    flagged = analyse(replace(field, settings={"segment": {"picked_cells": [2, 5], "edge_cells": [5]}}))
+    picked = analyse(field.with_history(field.history.then("segmented", picked_cells=[2, 5])), PAPER)
+    flagged = analyse(replace(field, settings={"segment": {"picked_cells": [2, 5], "edge_cells": [5]}}), PAPER)
     assert flagged.cells["cut_by_edge"].tolist() == [False, False, True, True]
     rest = analysis.without([("field", cell) for cell in (1, 3, 4, 6)])
     assert_same(picked, rest, ["cells", "pairs", "cross"])
@@ -233,7 +238,9 @@ def test_a_table_with_only_membranes_or_only_cells(field, dropped, regions):
 def test_empty_regions_single_points_duplicates_and_lines_give_defined_results():
     line = [[5000 + 10 * step, 0] for step in range(40)]
     xy = [[0, 0], *[[2000, 0]] * 30, *line]
-    analysis = analyse(field_of(xy, cell=np.repeat([1, 2, 3], [1, 30, 40]), membrane=np.repeat([1, 0, 1], [1, 30, 40])))
+    field = field_of(xy, cell=np.repeat([1, 2, 3], [1, 30, 40]), membrane=np.repeat([1, 0, 1], [1, 30, 40]))
+    assert analyse(field).cells["localisations"].sum() == 71
+    analysis = analyse(field, PAPER)
     assert analysis.cells["localisations"].tolist() == [1, 0, 0, 30, 40, 0]
     assert analysis.cells["area_um2"][[0, 1, 2, 3, 5]].isna().all()
     assert analysis.clusters[["localisations", "length_nm", "area_nm2"]].values.tolist() == [[30, 0, 0], [40, 390, 0]]
@@ -259,13 +266,13 @@ def test_saved_results_open_again(analysis, tmp_path):
 
 def test_stored_samples_of_format_1_open():
     analysis = read_analysis(SAMPLES / "sample.analysis.zip")
-    assert analysis.settings == AnalysisSettings(max_radius_nm=100, bin_nm=25)
+    assert analysis.settings == replace(PAPER, max_radius_nm=100, bin_nm=25)
     assert paired_rows(analysis).loc["observed", "n"] == 2
     assert "n = 2 cells" in methods(analysis.history)
 
 
 def test_a_traced_real_field_has_denser_membranes_with_longer_clusters(data):
-    analysis = analyse(read_field(data / "smlm/membrane/test/C15_EREG568_EGFR647_FOV1.parquet"))
+    analysis = analyse(read_field(data / "smlm/membrane/test/C15_EREG568_EGFR647_FOV1.parquet"), PAPER)
     assert paired_rows(analysis, "region_density_per_um2").loc["observed", "ratio_low"] > 1.5
     assert paired_rows(analysis, "length_nm").loc["observed", "ratio_low"] > 1
     assert analysis.cells["area_um2"].sum() < 50 * 80

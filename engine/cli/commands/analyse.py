@@ -11,9 +11,11 @@ from engine.errors import InputError, describe
 from engine.running.batch import run_batch
 from engine.running.scheduler import connect
 from engine.smlm.analysis import Analysis, AnalysisSettings, analyse_file, combine, read_analysis
+from engine.smlm.analysis.batches import learnt_from_files
+from engine.smlm.analysis.clustered import CLUSTERED_WRITERS
 from engine.smlm.analysis.exports import EXPORTED, WRITERS, export_files
-from engine.smlm.analysis.settings import DEFAULTS
-from engine.smlm.analysis.wording import findings
+from engine.smlm.analysis.settings import DEFAULTS, PAPER
+from engine.smlm.analysis.wording import clustering_notes, findings
 from engine.smlm.formats import without_sidecars
 from engine.smlm.words import counted
 from engine.storing.outputs import Destination, saving
@@ -43,9 +45,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--cells", nargs="+", type=integer, metavar="N", help="only these cells (those picked, or all)")
     parser.add_argument("--per-channel", action="store_true", help="each channel on its own, as well as merged")
+    parser.add_argument(
+        "--preset", choices=["paper"], help="find clusters as Umney et al. did: DBSCAN, 75 nm, 5 points"
+    )
+    parser.add_argument("--eps", type=number, metavar="NM", help=f"use DBSCAN, with this eps ({PAPER.eps_nm:g})")
+    help_ = f"use DBSCAN, with this many points within eps for a core point ({PAPER.min_points})"
+    parser.add_argument("--min-points", type=integer, metavar="N", help=help_)
+    parser.add_argument("--drop-sticking", action="store_true", help="discard clusters that are seen only briefly")
     for option, kind, default, metavar, meaning in (
-        ("--eps", number, DEFAULTS.eps_nm, "NM", "DBSCAN's eps"),
-        ("--min-points", integer, DEFAULTS.min_points, "N", "points within eps that make a core point"),
         ("--max-radius", number, DEFAULTS.max_radius_nm, "NM", "largest distance in the pair statistics"),
         ("--bin", number, DEFAULTS.bin_nm, "NM", "their step"),
         ("--seed", int, DEFAULTS.seed, "N", "for the random controls"),
@@ -56,12 +63,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = AnalysisSettings(args.eps, args.min_points, args.max_radius, args.bin, args.per_channel, args.seed)
+    eps_nm = args.eps or (PAPER.eps_nm if args.preset else None)
+    settings = AnalysisSettings(
+        eps_nm, args.min_points, args.max_radius, args.bin, args.per_channel, args.seed, args.drop_sticking
+    )
     conditions = _conditions(args.condition)
     sources = without_sidecars([*args.tables, *(Path(table) for _, *tables in args.condition for table in tables)])
     if not sources:
         args.parser.error("give at least one TABLE")
-    task = partial(analyse_file, settings=settings, cells=args.cells, table_options=table_options(args))
+    reading = {"cells": args.cells, "table_options": table_options(args)}
     destination = Destination(
         args.output, "analyse", sources, unrecorded=unrecorded_result(args.output, "analyse", _NAMES)
     )
@@ -70,8 +80,10 @@ def run(args: argparse.Namespace) -> int:
         connect(args.scheduler) as executor,
         options.terminal_progress() as progress,
     ):
+        settings = learnt_from_files(sources, settings, **reading, executor=executor, progress=progress)
+        task, suffixes = partial(analyse_file, settings=settings, **reading), [_SUFFIX, *CLUSTERED_WRITERS]
         folder = args.output / "fields"
-        outcomes = run_batch(task, sources, folder, [_SUFFIX], command="analyse", executor=executor, progress=progress)
+        outcomes = run_batch(task, sources, folder, suffixes, command="analyse", executor=executor, progress=progress)
         done = {each.outputs[0].name.removesuffix(_SUFFIX): each for each in outcomes if each.error is None}
         if done:
             analysis = combine([read_analysis(each.outputs[0]).named(name) for name, each in done.items()])
@@ -84,7 +96,8 @@ def run(args: argparse.Namespace) -> int:
     status = options.report_batch(outcomes, args, _summarise)
     if done:
         merged = analysis.of_channel()
-        options.print_notes([*findings(merged, merged.paired_tests), *analysis.history.notes, *result.notes])
+        said = [*findings(merged, merged.paired_tests), *clustering_notes(merged)]
+        options.print_notes([*said, *analysis.history.notes, *result.notes])
         print(f"The report is {result.folder / 'report.html'}")
     return status
 

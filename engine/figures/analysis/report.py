@@ -1,6 +1,5 @@
 """An analysis as one HTML file that needs no network and runs no script, and its figures as SVG files."""
 
-import dataclasses
 import zipfile
 from functools import cached_property
 
@@ -15,7 +14,7 @@ from engine.figures.report import render_report
 from engine.figures.svg import to_svg
 from engine.smlm.analysis import Analysis
 from engine.smlm.analysis.settings import MEASURES, MERGED
-from engine.smlm.analysis.wording import BLINKS_WARNING, findings
+from engine.smlm.analysis.wording import BLINKS_WARNING, clustering_notes, findings
 from engine.smlm.methods import methods
 from engine.storing.files import Target, safe_name, to_record, writing
 
@@ -30,7 +29,7 @@ class _Section:
         analysis = analysis.of_channel(channel)
         paired, conditions = analysis.paired_tests, analysis.condition_tests
         self.title = "All channels merged" if channel == MERGED else channel
-        self.findings = findings(analysis, paired)
+        self.findings = [*findings(analysis, paired), *clustering_notes(analysis)]
         self.cells = tables.short_table(analysis.cells, tables.CELL_COLUMNS)
         self.tests = [
             ("Within each cell", tables.PAIRED_NOTE, tables.paired_table(paired)),
@@ -74,7 +73,9 @@ class Report:
 
     def html(self) -> str:
         analysis = self._analysis
-        settings = {name: str(value) for name, value in dataclasses.asdict(analysis.settings).items()}
+        settings = {
+            name: str(value) for name, value in vars(analysis.settings).items() if value is not None and name != "model"
+        }
         return render_report(
             "analysis.html",
             title="Clustering in membranes and cell interiors",

@@ -8,7 +8,7 @@ from engine.smlm.analysis.settings import INTERIOR, MEMBRANE, OBSERVED, RANDOM, 
 from engine.smlm.analysis.wording import p_text
 
 CONTROLS_NOTE = (
-    "DBSCAN finds larger clusters wherever points are denser, so each region has two controls with its own mask and "
+    "Clusters come out larger wherever points are denser, so each region has two controls with its own mask and "
     "number of points. Density alone: the cell's interior clumps, scattered at random. Random points: no clumps at all."
 )
 PAIRED_NOTE = (
@@ -43,7 +43,14 @@ CELL_COLUMNS = {
     "median_length_nm": "Median length (nm)",
     "random_clusters": "Clusters if random",
 }
-CLUSTER_COLUMNS = {"cluster": "Cluster", "region": "Region", **MEASURE_NAMES}
+CLUSTER_COLUMNS = {
+    "cluster": "Cluster",
+    "region": "Region",
+    **MEASURE_NAMES,
+    "mean_frame": "Mean frame",
+    "frame_sd": "Frame SD",
+    "sticking": "Sticking",
+}
 
 
 def short_table(table: pd.DataFrame, columns: dict[str, str]) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from .results import Analysis as Analysis
 from .results import combine as combine
 from .results import read_analysis as read_analysis
 from .results import write_analysis as write_analysis
+from .settings import PAPER as PAPER
 from .settings import AnalysisSettings as AnalysisSettings
 from .shapes import cluster_lengths as cluster_lengths
 from .shapes import cluster_shapes as cluster_shapes

@@ -1,7 +1,7 @@
 """Analysing many fields, in memory or from file to file."""
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from pathlib import Path
@@ -10,11 +10,14 @@ from typing import Any
 from engine.errors import printable
 from engine.running.batch import run_each
 from engine.running.progress import Progress, silent
+from engine.smlm.analysis.clustered import CLUSTERED_WRITERS
+from engine.smlm.analysis.labelling import learnt_from
 from engine.smlm.analysis.results import Analysis, combine, write_analysis
 from engine.smlm.analysis.settings import DEFAULTS, AnalysisSettings
 from engine.smlm.analysis.survey import FieldAnalyser
 from engine.smlm.field import Field
 from engine.smlm.formats import read_field
+from engine.smlm.mixture.blinking import Patch
 
 
 def analyse(
@@ -32,30 +35,64 @@ def analyse(
     named = (
         dict(fields) if isinstance(fields, Mapping) else _name_fields([fields] if isinstance(fields, Field) else fields)
     )
-    task = partial(_analyse_named, settings)
-    outcomes = run_each(task, list(named.items()), unit="fields", executor=executor, progress=progress)
+    each = partial(run_each, items=list(named.items()), unit="fields", executor=executor, progress=progress)
+    if settings.must_learn and len(named) > 1:
+        settings = learnt_from((outcome.result() for outcome in each(_sample_named)), settings)
+    outcomes = each(partial(_analyse_named, settings))
     # A comparison that lacks a field would pass for the whole, so a failure is raised.
     return combine([outcome.result() for outcome in outcomes]).with_conditions(conditions or {})
+
+
+def learnt_from_files(
+    sources: Sequence[Path],
+    settings: AnalysisSettings,
+    *,
+    cells: Collection[int] | None = None,
+    table_options: Mapping[str, Any] | None = None,
+    executor: Executor | None = None,
+    progress: Progress = silent,
+) -> AnalysisSettings:
+    """The settings with one model for all these tables. A bad one is passed over, as `analyse_file` will name it."""
+    sources = list({source.resolve(): source.absolute() for source in sources}.values())
+    if not settings.must_learn or len(sources) == 1:  # a lone field learns the same as it is analysed
+        return settings
+    outcomes = run_each(partial(_sample_file, cells, table_options), sources, executor=executor, progress=progress)
+    return learnt_from((outcome.value or () for outcome in outcomes), settings)
 
 
 def analyse_file(
     source: Path,
     target: Path,
-    *,
+    *clustered: Path,
     settings: AnalysisSettings = DEFAULTS,
     cells: Collection[int] | None = None,
     table_options: Mapping[str, Any] | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """One step of a batch: analyse a table, save the result and say what was found."""
+    """One step of a batch: analyse a table, save the result and say what was found.
+
+    `clustered` are where each localisation's cluster goes, one for each of `CLUSTERED_WRITERS`.
+    """
     field = read_field(source, progress=progress, **(table_options or {}))
     survey, notes = FieldAnalyser(field, target.name.rsplit(".", 2)[0], cells), field.notes
     del field  # the survey has what it needs, and the table may be large
     analysis = survey.analyse(settings, progress)
     write_analysis(analysis, target)
+    if clustered:
+        table = survey.clustered(analysis.settings)
+        for write, path in zip(CLUSTERED_WRITERS.values(), clustered, strict=True):
+            write(table, path)
     merged = analysis.of_channel()
     found = merged.cells["cell"]
     return {"cells": found[found > 0].nunique(), "clusters": len(merged.clusters), "notes": notes}
+
+
+def _sample_file(cells: Collection[int] | None, table_options: Mapping[str, Any] | None, source: Path) -> list[Patch]:
+    return FieldAnalyser(read_field(source, **(table_options or {})), source.name, cells).sample()
+
+
+def _sample_named(item: tuple[str, Field]) -> list[Patch]:
+    return FieldAnalyser(item[1], item[0]).sample()
 
 
 def _analyse_named(settings: AnalysisSettings, item: tuple[str, Field]) -> Analysis:

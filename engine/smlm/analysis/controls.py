@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.running.parallel import over_cores
+from engine.smlm.analysis.labelling import Pattern
 from engine.smlm.analysis.masks import RegionMask
 from engine.smlm.analysis.regions import Points, Region
 from engine.smlm.analysis.settings import CLUMP_LINK_NM, INTERIOR, MEMBRANE
@@ -12,50 +13,54 @@ from engine.smlm.clustering import dbscan
 
 _OVERHANG_NM = 200.0  # clumps centred this far outside a mask can still reach into it
 _MOST_ROUNDS = 30
-_NOWHERE = np.empty((0, 2))
+_NOWHERE, _NO_ROWS = np.empty((0, 2)), np.empty(0, np.int64)
 
 
-def random_control(regions: Sequence[Region], points: Points, seed: int) -> Points:
-    """Independent, uniformly random points: what DBSCAN finds where nothing is clustered at all."""
-    return _joined(
-        [
-            region.mask.random_points(size, _generator(region, seed, 0)) if region.mask else _NOWHERE
-            for region, size in zip(regions, points.sizes, strict=True)
-        ]
-    )
+def random_control(regions: Sequence[Region], real: Pattern, seed: int) -> Pattern:
+    """Independent, uniformly random points: what is found where nothing is clustered at all."""
+    parts = [
+        region.mask.random_points(size, _generator(region, seed, 0)) if region.mask else _NOWHERE
+        for region, size in zip(regions, real.points.sizes, strict=True)
+    ]
+    return Pattern(_joined(parts))
 
 
-def scattered_control(regions: Sequence[Region], points: Points, seed: int) -> Points:
+def scattered_control(regions: Sequence[Region], real: Pattern, seed: int) -> Pattern:
     """Each cell's interior clumps, scattered over each of its regions until that is as dense as it really is.
 
     This is what a membrane would look like if it held the same things as the interior, only more of them.
     """
-    members = points.split()
-    interiors = {region.cell: xy for region, xy in zip(regions, members, strict=True) if region.name == INTERIOR}
-    clumps = {cell: _Clumps(xy) for cell, xy in interiors.items() if len(xy)}
+    points = real.points
+    clumps = {
+        region.cell: _Clumps(xy, first)
+        for region, xy, first in zip(regions, points.split(), np.cumsum(points.sizes) - points.sizes, strict=True)
+        if region.name == INTERIOR and len(xy)
+    }
 
-    def scatter(index: int, _: int) -> np.ndarray:
+    def scatter(index: int, _: int) -> tuple[np.ndarray, np.ndarray]:
         region = regions[index]
         if region.mask is None or region.cell not in clumps:
-            return _NOWHERE
+            return _NOWHERE, _NO_ROWS
         return clumps[region.cell].scatter(region.mask, points.sizes[index], _generator(region, seed, 1))
 
-    return _joined(over_cores(scatter, len(regions), chunk=1))
+    parts, rows = zip(*over_cores(scatter, len(regions), chunk=1), strict=True)
+    return real.copied(_joined(parts), np.concatenate(rows))
 
 
 class _Clumps:
-    """Points in linked groups, each relative to its group's centre."""
+    """Points in linked groups, each relative to its group's centre. `first` is the first one's row in the pattern."""
 
-    def __init__(self, xy: np.ndarray) -> None:
+    def __init__(self, xy: np.ndarray, first: int) -> None:
         labels = dbscan(xy, CLUMP_LINK_NM, 1)
         self._sizes = np.bincount(labels)
         self._starts = np.cumsum(self._sizes) - self._sizes
         centres = np.column_stack([np.bincount(labels, axis) / self._sizes for axis in xy.T])
-        self._offsets = (xy - centres[labels])[np.lexsort((xy[:, 0], labels))]  # whatever the order of the rows
+        order = np.lexsort((xy[:, 0], labels))  # whatever the order of the rows
+        self._offsets, self._rows = (xy - centres[labels])[order], first + order
 
-    def scatter(self, mask: RegionMask, count: int, rng: np.random.Generator) -> np.ndarray:
-        """`count` points, the mask cutting through clumps as it does through real ones; none if they will not fit."""
-        ground, parts, missing = mask.widened(_OVERHANG_NM), [_NOWHERE], count
+    def scatter(self, mask: RegionMask, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """`count` points and the rows that they copy; none if they will not fit. The mask cuts through clumps."""
+        ground, parts, copied, missing = mask.widened(_OVERHANG_NM), [_NOWHERE], [_NO_ROWS], count
         for _ in range(_MOST_ROUNDS):
             if missing == 0:
                 break
@@ -64,9 +69,11 @@ class _Clumps:
             sizes = self._sizes[chosen]
             rows = np.repeat(self._starts[chosen] - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
             placed = self._offsets[rows] + np.repeat(ground.random_points(wanted, rng), sizes, axis=0)
-            parts.append(placed[mask.contains(placed)][:missing])
-            missing -= len(parts[-1])
-        return _NOWHERE if missing else np.concatenate(parts)
+            inside = np.flatnonzero(mask.contains(placed))[:missing]
+            parts.append(placed[inside])
+            copied.append(self._rows[rows[inside]])
+            missing -= len(inside)
+        return (_NOWHERE, _NO_ROWS) if missing else (np.concatenate(parts), np.concatenate(copied))
 
 
 def _generator(region: Region, seed: int, control: int) -> np.random.Generator:
@@ -74,5 +81,5 @@ def _generator(region: Region, seed: int, control: int) -> np.random.Generator:
     return np.random.default_rng([seed, control, region.cell, int(region.name == MEMBRANE)])
 
 
-def _joined(parts: list[np.ndarray]) -> Points:
+def _joined(parts: Sequence[np.ndarray]) -> Points:
     return Points(np.concatenate(parts), np.array([len(part) for part in parts]))

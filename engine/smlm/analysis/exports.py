@@ -4,8 +4,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import pandas as pd
-
+from engine.smlm.analysis.clustered import write_parquet
 from engine.smlm.analysis.results import TABLES, TESTS, Analysis
 from engine.smlm.methods import methods
 from engine.storing.files import Target, write_record, writing
@@ -14,17 +13,12 @@ from engine.storing.tables import write_csv
 EXPORTED = (*(name for name in TABLES if name != "outlines"), *TESTS)
 
 
-def _write_parquet(table: pd.DataFrame, target: Target) -> None:
-    with writing(target) as file:
-        file.write(table.to_parquet(index=False))
-
-
 def _write_text(text: str, target: Target) -> None:
     with writing(target) as file:
         file.write(f"{text}\n".encode())
 
 
-WRITERS = {"csv": write_csv, "parquet": _write_parquet}
+WRITERS = {"csv": write_csv, "parquet": write_parquet}
 
 
 def export_files(analysis: Analysis, *kinds: str) -> Iterator[tuple[str, Callable[[Target], None]]]:

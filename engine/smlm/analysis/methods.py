@@ -5,7 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from engine.history import History
-from engine.smlm.analysis.settings import ANALYSE_STEP, CLUMP_LINK_NM, DIVIDE_STEP, INTERIOR, MEMBRANE, MERGED
+from engine.smlm.analysis.settings import (
+    ANALYSE_STEP,
+    CLUMP_LINK_NM,
+    DIVIDE_STEP,
+    INTERIOR,
+    MEMBRANE,
+    MERGED,
+    STICKING_SPREAD,
+)
+from engine.smlm.mixture.learnt import ClusterModel, learnt
 from engine.smlm.words import counted, listed, was
 
 _FROM_COLUMN = {
@@ -47,9 +56,8 @@ def _measures(step: History) -> list[str]:
     sentences = [_extent(channel, counts, given) for channel, counts in step.outcome["channels"].items()]
     furthest_nm = round(asked["max_radius_nm"] / asked["bin_nm"]) * asked["bin_nm"]
     sentences += [
-        "The analysis follows Umney et al. (2024, doi 10.1111/jmi.13349).",
-        f"Clusters were found in each region by DBSCAN (eps {asked['eps_nm']:g} nm, {asked['min_points']} points); "
-        "a cluster's length is the longest distance within it and its area is that of its convex hull.",
+        *_clustering(step),
+        "A cluster's length is the longest distance within it and its area is that of its convex hull.",
         f"The radial distribution function and Ripley's L were computed in {asked['bin_nm']:g} nm bins to "
         f"{furthest_nm:g} nm and corrected for each region's shape by the autocorrelation of its mask, "
         "with a pointwise 95% envelope for complete spatial randomness from the variance of Ripley's K.",
@@ -57,6 +65,27 @@ def _measures(step: History) -> list[str]:
     ]
     crossed = "The cross-correlation between channels was corrected by the same masks."
     return [*sentences, crossed] if step.outcome["cross_correlated"] else sentences
+
+
+def _clustering(step: History) -> list[str]:
+    asked, source = step.settings, "The analysis follows Umney et al. (2024, doi 10.1111/jmi.13349)"
+    if model := step.outcome.get("model"):
+        sentences = [
+            f"{source}, except in how clusters were found.",
+            "Each region was fitted as Gaussian clusters of molecules on a locally uniform background, with a "
+            "geometric number of blinks per molecule, and a cluster was kept if it was more probable than not.",
+            "The model's priors were estimated once, from a sample of all the fields with their channels merged, and "
+            f"used for every region and control. {learnt(ClusterModel(**model))}",
+        ]
+    else:
+        dbscan = f"DBSCAN (eps {asked['eps_nm']:g} nm, {asked['min_points']} points)"
+        sentences = [f"{source}.", f"Clusters were found in each region by {dbscan}."]
+    if asked.get("drop_sticking"):
+        sentences.append(
+            f"Where frames were known, clusters whose frames had a standard deviation under {STICKING_SPREAD:.0%} of "
+            "the recording were discarded as sticking events."
+        )
+    return sentences
 
 
 def _extent(channel: str, counts: Mapping[str, Any], given: int) -> str:

@@ -3,7 +3,7 @@
 import io
 import zipfile
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from engine.errors import InputError, reading
 from engine.history import History, Origin
 from engine.smlm.analysis.settings import ANALYSE_STEP, MERGED, OBSERVED, AnalysisSettings
 from engine.storing.files import Target, from_record, to_record, writing
+from engine.storing.records import from_plain
 
 TABLES = ("fields", "cells", "clusters", "control_clusters", "pairs", "cross", "outlines")
 TESTS = ("paired_tests", "pooled_tests", "condition_tests")
@@ -61,7 +62,7 @@ class Analysis:
     def history(self) -> History:
         """Its counts are taken from the tables and the tests, so they cannot differ from those."""
         asked = {
-            **vars(self.settings),
+            **{name: value for name, value in vars(self.settings).items() if name != "model"},
             "conditions": self.fields["condition"].tolist(),
             "left_out": self.left_out,
             "channels": self.channels,
@@ -73,6 +74,7 @@ class Analysis:
             notes=[note for step in self.inputs for note in step.notes],
             fields=self.fields["field"].tolist(),
             held_back=self.held_back,
+            model=self.settings.model and asdict(self.settings.model),
             channels={channel: self._counts(channel) for channel in self.channels},
             cross_correlated=len(self.cross) > 0,
         )
@@ -167,7 +169,7 @@ class Analysis:
 def combine(analyses: Sequence[Analysis]) -> Analysis:
     """Join the analyses of several fields, which must have different names and the same settings."""
     if not analyses or any(analysis.settings != analyses[0].settings for analysis in analyses):
-        raise InputError("give one or more analyses, all made with the same settings.")
+        raise InputError("give one or more analyses, all made with the same settings and the same model.")
     if len(analyses) == 1:
         return analyses[0]
     tables = {name: pd.concat([getattr(each, name) for each in analyses], ignore_index=True) for name in TABLES}
@@ -196,7 +198,7 @@ def read_analysis(path: str | Path) -> Analysis:
         tables = {name: pd.read_parquet(io.BytesIO(archive.read(f"{name}.parquet"))) for name in TABLES}
         inputs = tuple(map(History.from_record, record.get("inputs", ())))
         return Analysis(
-            AnalysisSettings(**record["settings"]),
+            from_plain(record["settings"], AnalysisSettings),
             **tables,
             inputs=inputs or (History.start(Origin.of_files([path])),) * len(tables["fields"]),
             left_out=tuple(map(tuple, record.get("left_out", ()))),

@@ -1,7 +1,8 @@
 """Measuring the regions of a field: their clusters, their controls and their pair statistics."""
 
 import itertools
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from engine.errors import naming
 from engine.running.progress import Progress, silent
 from engine.smlm.analysis.controls import random_control, scattered_control
 from engine.smlm.analysis.correlation import Correlations
+from engine.smlm.analysis.labelling import Pattern, frame_columns, label_clusters, learnt_from
 from engine.smlm.analysis.regions import Points, divide
 from engine.smlm.analysis.results import Analysis
 from engine.smlm.analysis.settings import (
@@ -27,8 +29,9 @@ from engine.smlm.analysis.settings import (
     summary_column,
 )
 from engine.smlm.analysis.shapes import shape_columns
-from engine.smlm.clustering import dbscan
 from engine.smlm.field import Field
+from engine.smlm.mixture.blinking import Patch
+from engine.smlm.mixture.model import sample_of
 from engine.smlm.segmentation.recorded import edge_cells, with_released_step
 from engine.smlm.segmentation.truth import is_truth
 
@@ -44,7 +47,17 @@ class FieldAnalyser:
     def __init__(self, field: Field, name: str, cells: Collection[int] | None = None) -> None:
         with naming(field.source or name):
             field = with_released_step(field)
-            self._division = division = divide(field, cells)
+            # Numbering the rows in place of their channels tells where each one goes.
+            division = divide(field.with_columns(channel=np.arange(len(field), dtype=np.int32)), cells)
+        self._table_rows = rows = division.channels
+        self._division = replace(division, channels=field.channels[rows])
+        frames, precisions = (
+            field.table[name].to_numpy(np.float64, na_value=np.nan)[rows] if name in field.table else None
+            for name in ("frame", "precision")
+        )
+        self._all = Pattern(division.points, frames, precisions)
+        known = np.zeros(0) if frames is None else field.table["frame"].dropna().to_numpy(np.float64)
+        self._recording_frames = float(np.ptp(known)) if len(known) else 0.0
         self.name, self.regions = name, self._division.regions
         names = [f"{name} (channel)" if name == MERGED else name for name in field.channel_names]
         present = np.flatnonzero(np.bincount(self._division.channels))
@@ -83,10 +96,10 @@ class FieldAnalyser:
     ) -> Analysis:
         """Analyse the channels that the settings ask for, or `only` this one of `channels`."""
         channels = [only] if only else self.channels if settings.per_channel else [MERGED]
-        parts = []
+        parts, settings = [], learnt_for([self], settings)
         for done, channel in enumerate(channels):
             progress(done / len(channels), f"Clustering {self.name}")
-            key = (settings.eps_nm, settings.min_points, settings.seed)
+            key = (settings.clustering, settings.seed)
             clusters = self._keep(("clusters", channel), key, partial(self._measure_clusters, channel, settings))
             progress((done + 0.5) / len(channels), f"Counting pairs in {self.name}")
             pairs = self._keep(("pairs", channel), _bins(settings), partial(self._measure_pairs, channel, settings))
@@ -102,6 +115,36 @@ class FieldAnalyser:
         points = self._points(channel)
         chosen = np.repeat(self._names["cell"].to_numpy() == cell, points.sizes)
         return points.xy[chosen], self._labels(channel, settings)[chosen]
+
+    def clustered(self, settings: AnalysisSettings) -> pd.DataFrame:
+        """The analysed localisations in the table's order, with their `row` in it, `cell`, `region` and `cluster`.
+
+        With `per_channel`, `channel_cluster` is the cluster within the row's own channel.
+        """
+        points, channels = self._division.points, self._division.channels
+        codes = np.zeros(max(self._channels.values(), default=0) + 1, np.int32)
+        codes[list(self._channels.values())] = np.arange(len(self._channels))
+        columns = {
+            "row": self._table_rows,
+            "x": points.xy[:, 0],
+            "y": points.xy[:, 1],
+            "frame": self._all.frames,
+            "precision": self._all.precisions,
+            "channel": pd.Categorical.from_codes(codes[channels], list(self._channels)) if self.channels[1:] else None,
+            "cell": np.repeat(self._names["cell"].to_numpy(), points.sizes),
+            "region": pd.Categorical(self._names["region"]).repeat(points.sizes),
+            "cluster": self._labels(MERGED, settings),
+        }
+        if settings.per_channel and self.channels[1:]:
+            columns["channel_cluster"] = own = np.full(len(channels), -1)
+            for name, index in self._channels.items():
+                own[channels == index] = self._labels(name, settings)
+        table = pd.DataFrame({name: values for name, values in columns.items() if values is not None}, copy=False)
+        return table.sort_values("row", ignore_index=True)
+
+    def sample(self) -> list[Patch]:
+        """Its share of what an analysis learns from."""
+        return self._keep("sample", None, lambda: sample_of(self._all.regions()))
 
     def middle_of(self, cell: int) -> tuple[float, float]:
         """The cell's localisation that is nearest to its centroid: a place to know it by when numbers change."""
@@ -130,15 +173,20 @@ class FieldAnalyser:
             kept = self._kept[step] = (key, compute())
         return kept[1]
 
-    def _points(self, *channels: str) -> Points:
+    def _pattern(self, *channels: str) -> Pattern:
         if MERGED in channels or len(channels) == len(self._channels):
-            return self._division.points
-        indices = [self._channels[channel] for channel in channels]
-        return self._division.points.where(np.isin(self._division.channels, indices))
+            return self._all
+        chosen = np.isin(self._division.channels, [self._channels[channel] for channel in channels])
+        return self._all.copied(self._all.points.where(chosen), chosen)
+
+    def _points(self, *channels: str) -> Points:
+        return self._pattern(*channels).points
 
     def _labels(self, channel: str, settings: AnalysisSettings) -> np.ndarray:
-        key = (settings.eps_nm, settings.min_points)
-        return self._keep(("labels", channel), key, lambda: _cluster(self._points(channel), settings))
+        def label() -> np.ndarray:
+            return label_clusters(self._pattern(channel), learnt_for([self], settings), self._recording_frames)
+
+        return self._keep(("labels", channel), settings.clustering, label)
 
     def _table(self, regions: np.ndarray, columns: Mapping[str, Any]) -> pd.DataFrame:
         """Columns whose rows belong to these regions, with the regions' names in front."""
@@ -149,18 +197,21 @@ class FieldAnalyser:
         return pd.DataFrame(named, copy=False)
 
     def _measure_clusters(self, channel: str, settings: AnalysisSettings) -> tuple[pd.DataFrame, ...]:
-        points = self._points(channel)
+        real = self._pattern(channel)
+        points = real.points
         areas = np.array([region.mask.area_nm2 / 1e6 if region.mask else np.nan for region in self.regions])
         summary = {"localisations": points.sizes, "area_um2": areas, "density_per_um2": points.sizes / areas}
         tables = []
         for pattern, control in ((OBSERVED, None), (RANDOM, random_control), (SCATTERED, scattered_control)):
-            placed = points
+            shown, labels = real, self._labels(channel, settings)
             if control:
-                placed = self._keep(
-                    (pattern, channel), settings.seed, partial(control, self.regions, points, settings.seed)
-                )
-            labels = _cluster(placed, settings) if control else self._labels(channel, settings)
+                make = partial(control, self.regions, real, settings.seed)
+                shown = self._keep((pattern, channel), settings.seed, make)
+                labels = label_clusters(shown, settings, self._recording_frames)
+            placed = shown.points
             shapes, count = shape_columns(placed.xy, labels), labels.max(initial=-1) + 1
+            if not control:
+                shapes |= frame_columns(real.frames, labels, self._recording_frames)
             regions = np.zeros(count + 1, np.intp)  # noise goes to the spare last place
             regions[labels] = placed.groups
             summary |= _summarise(shapes, regions[:-1], placed.sizes, pattern)
@@ -215,16 +266,17 @@ class FieldAnalyser:
         return self._table(np.repeat(np.array([index for index, _ in traced], int), sizes), columns)
 
 
+def learnt_for(analysers: Iterable[FieldAnalyser], settings: AnalysisSettings) -> AnalysisSettings:
+    """The settings with one model for all these fields, so that they are measured alike."""
+    return learnt_from((analyser.sample() for analyser in analysers), settings)
+
+
 def _text_column(text: str) -> pd.api.extensions.ExtensionArray:
     return pd.Index([text]).array
 
 
 def _bins(settings: AnalysisSettings) -> tuple[float, float]:
     return settings.max_radius_nm, settings.bin_nm
-
-
-def _cluster(points: Points, settings: AnalysisSettings) -> np.ndarray:
-    return dbscan(points.xy, settings.eps_nm, settings.min_points, groups=points.groups)
 
 
 def _summarise(shapes: Columns, regions: np.ndarray, sizes: np.ndarray, pattern: str) -> Columns:

@@ -5,11 +5,17 @@ import pandas as pd
 
 from engine.smlm.analysis.results import Analysis
 from engine.smlm.analysis.settings import OBSERVED, SCATTERED
+from engine.smlm.mixture.learnt import learnt
+from engine.smlm.words import counted
 
 BLINKS_WARNING = (
     "Repeated blinks of one dye also raise g(r) and L at short range, within about three times the localisation "
     "precision, so a peak there does not show that molecules cluster. Blinks do not raise the cross-correlation."
 )
+
+_MERGED_LENGTH = 10  # times eps: far longer than any cluster that this eps suits
+_MOST_MERGED = 0.25  # of the clustered localisations
+_MOST_BY_CHANCE = 0.5  # of the clustered localisations
 
 
 def p_text(p: float) -> str:
@@ -18,16 +24,58 @@ def p_text(p: float) -> str:
 
 def findings(analysis: Analysis, paired: pd.DataFrame) -> list[str]:
     """A few sentences on the clusters of one channel; `paired` is its `compare_paired`."""
+    return [*_comparison(analysis, paired), *(_dbscan_cautions(analysis) if analysis.settings.eps_nm else ())]
+
+
+def clustering_notes(analysis: Analysis) -> list[str]:
+    """What the clusters of one channel were measured with, and how many are sticking events."""
+    model, notes = analysis.settings.model, []
+    if model:
+        notes.append(f"Learnt from these data, and used for every region and control: {learnt(model)}")
+    if sticking := int(analysis.clusters.filter(["sticking"]).sum().sum()):  # early files lack the column
+        notes.append(
+            f"Seen only briefly, as sticking events are: {counted(sticking, 'cluster')}. They can be filtered out."
+        )
+    return notes
+
+
+def _dbscan_cautions(analysis: Analysis) -> list[str]:
+    clusters, cells, cautions = analysis.clusters, analysis.cells, []
+    if not (clustered := clusters["localisations"].sum()):
+        return []
+    longest_nm = _MERGED_LENGTH * (analysis.settings.eps_nm or 0)
+    if (merged := clusters.loc[clusters["length_nm"] > longest_nm, "localisations"].sum() / clustered) > _MOST_MERGED:
+        cautions.append(
+            f"Clusters have merged at this eps: {merged:.0%} of the clustered localisations lie in ones over "
+            f"{longest_nm:,.0f} nm long, so their sizes mostly reflect density."
+        )
+    real, random = (
+        (cells[name] * cells["localisations"]).sum() / cells["localisations"].sum()
+        for name in ("clustered_share", "random_clustered_share")
+    )
+    count, by_chance = cells["clusters"].sum(), cells["random_clusters"].sum()
+    too_few_to_tell = by_chance > 0 and real < _MOST_MERGED and count - by_chance < 2 * np.sqrt(count + by_chance)
+    if random > _MOST_BY_CHANCE * real or too_few_to_tell:
+        cautions.append(
+            f"Random points cluster about as much with these settings ({random:.0%} of them, against {real:.0%} of "
+            "the localisations), so these clusters are no evidence of clustering."
+        )
+    return cautions
+
+
+def _comparison(analysis: Analysis, paired: pd.DataFrame) -> list[str]:
+    method = "DBSCAN" if analysis.settings.eps_nm else "The analysis"
     rows = {(row.measure, row.pattern): row for row in paired[paired["unit"] == "cell"].itertuples()}
     size = rows.get(("localisations", OBSERVED))
     if size is None or size.n == 0:
         clusters = analysis.clusters
         if len(clusters) == 0:
-            return ["DBSCAN finds no clusters with these settings."]
+            return [f"{method} finds no clusters{' with these settings' * bool(analysis.settings.eps_nm)}."]
         why = "No cell has clusters in both its membrane and its interior" if size else "No membranes are marked"
         return [
-            f"DBSCAN finds {len(clusters):,} clusters, with a median of {clusters['localisations'].median():g} "
-            f"localisations and {clusters['length_nm'].median():.0f} nm. {why}, so there is nothing to compare."
+            f"{method} finds {counted(len(clusters), 'cluster')}, with a median of "
+            f"{clusters['localisations'].median():g} localisations and {clusters['length_nm'].median():.0f} nm. "
+            f"{why}, so there is nothing to compare."
         ]
 
     def interval(row: pd.Series) -> str:

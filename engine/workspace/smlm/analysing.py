@@ -1,7 +1,9 @@
 """Analysing the workspace's fields: which table each brings, which are held back, and the cells that are left out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+
+import pandas as pd
 
 from engine.errors import InputError, naming
 from engine.running.batch import ItemOutcome, run_each
@@ -9,7 +11,7 @@ from engine.running.parallel import fan_out
 from engine.running.progress import Progress, silent
 from engine.smlm.analysis.results import Analysis, combine
 from engine.smlm.analysis.settings import AnalysisSettings
-from engine.smlm.analysis.survey import FieldAnalyser
+from engine.smlm.analysis.survey import FieldAnalyser, learnt_for
 from engine.smlm.field import Field
 from engine.storing.fingerprint import fingerprint
 from engine.workspace.datasets import Dataset
@@ -127,10 +129,19 @@ def analyse_fields(
     progress: Progress = silent,
 ) -> Analysis:
     """One analysis of fields by name, with their conditions and without their left-out cells."""
-    analyses = []
+    analyses, settings = [], learnt_for((field.analyser for field in fields.values()), settings)
     for analysis in fan_out(lambda field: field.analyser.analyse(settings, only=only), fields.values()):
         analyses.append(analysis)
         progress(len(analyses) / len(fields), f"Analysed {len(analyses)} of {len(fields)} fields")
     left_out = [(name, cell) for name, field in fields.items() for cell in field.left_out()]
     conditions = {name: own for name, field in fields.items() if (own := field.dataset.decision(CONDITION).name)}
     return combine(analyses).without(left_out).with_conditions(conditions).lacking(held_back)
+
+
+def clustered_tables(
+    fields: Mapping[str, DividedField], settings: AnalysisSettings
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each field's name and its localisations with their clusters, without its left-out cells."""
+    for name, field in fields.items():
+        table = field.analyser.clustered(settings)
+        yield name, table[~table["cell"].isin(field.left_out())]

@@ -8,14 +8,13 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from engine.figures.analysis.maps import cell_clusters, cell_map
-from engine.smlm.analysis.settings import AnalysisSettings
 from pages.smlm.analyse_parts.choices import Selection
 from pages.widgets.charts import chart
 from pages.widgets.messages import showing_errors
 from pages.widgets.settings import bound
 
 
-def show_explorer(selection: Selection, channel: str, settings: AnalysisSettings) -> None:
+def show_explorer(selection: Selection, channel: str) -> None:
     def leave_out(out: bool) -> None:
         with showing_errors():
             field.leave_out(cell, out)
@@ -37,7 +36,7 @@ def show_explorer(selection: Selection, channel: str, settings: AnalysisSettings
             bound(st.toggle, "cell_left_out", cell in left_out, leave_out, "Leave out", help=help_)
             if cluster is not None:
                 st.button("Whole cell", on_click=selection.choose_cluster, args=(None,), icon=":material/zoom_out:")
-        xy, labels = field.analyser.localisations(cell, channel, settings)
+        xy, labels = field.analyser.localisations(cell, channel, selection.settings)
         title = "Click a cluster, or drag to zoom" if cluster is None else f"Cluster {cluster}"
         figure = cell_clusters(xy, labels, outlines[outlines["cell"] == cell], title=title, cluster=cluster)
         figure.layout.uirevision = f"{name}/{cell}/{cluster}"  # a zoom outlasts a change of eps

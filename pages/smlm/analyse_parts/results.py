@@ -9,6 +9,7 @@ import streamlit as st
 
 from engine.figures.analysis import curves, tables
 from engine.figures.analysis.clusters import conditions_figure, paired_figure, pooled_figure
+from engine.smlm.analysis.clustered import write_clustered
 from engine.smlm.analysis.exports import write_tables
 from engine.smlm.analysis.results import Analysis
 from engine.smlm.analysis.settings import MEASURES
@@ -18,6 +19,7 @@ from engine.smlm.words import name_of_all
 from engine.storing.files import as_bytes
 from engine.storing.stamping import stamped
 from engine.workspace.datasets import Dataset
+from engine.workspace.smlm.analysing import clustered_tables
 from engine.workspace.smlm.segmentations import CONDITION, Condition
 from pages.smlm.analyse_parts.choices import Selection
 from pages.smlm.analyse_parts.explorer import clickable_chart
@@ -51,7 +53,7 @@ def show_results(analysis: Analysis, selection: Selection, *, export: Callable[[
         if show := views.get(selection.page.value.tab):
             show(analysis, selection)
         else:
-            _show_downloads(analysis, export)
+            _show_downloads(analysis, selection, export)
 
 
 def _ask_measure(selection: Selection) -> str:
@@ -152,12 +154,16 @@ def _show_conditions(analysis: Analysis, selection: Selection) -> None:
         st.caption(tables.CONDITIONS_NOTE)
 
 
-def _show_downloads(analysis: Analysis, export: Callable[[], Analysis]) -> None:
+def _show_downloads(analysis: Analysis, selection: Selection, export: Callable[[], Analysis]) -> None:
     from engine.figures.analysis.report import write_figures, write_report
 
     def make(write: Callable[..., None], name: str) -> bytes:
         content = as_bytes(write, whole := export())
         return content if write is write_report else stamped(content, name, whole.history)  # a report shows its own
+
+    def localisations() -> bytes:
+        content = as_bytes(write_clustered, clustered_tables(selection.fields, selection.settings))
+        return stamped(content, "localisations.zip", analysis.history)
 
     stem = name_of_all(analysis.fields["field"].tolist())
     with st.container(horizontal=True):
@@ -168,6 +174,7 @@ def _show_downloads(analysis: Analysis, export: Callable[[], Analysis]) -> None:
             ("Figures (SVG)", write_figures, "figures.zip"),
         ):
             download(label, partial(make, write, name), f"{stem}.{name}")
+        download("Localisations (Parquet, Picasso)", localisations, f"{stem}.localisations.zip")
     st.caption("They hold the merged channels and, if one channel is in view, each channel on its own too.")
     st.markdown("**Methods**")
     st.code(methods(analysis.history), language=None, wrap_lines=True)

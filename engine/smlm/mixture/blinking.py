@@ -1,0 +1,111 @@
+"""Whether molecules are seen repeatedly, and over what distance.
+
+Among independent molecules, a localisation's surrounding disc is as often empty as the ring of equal area around
+that disc, whatever the local density. Clusters hardly change that, as their members have neither empty. Blinks do:
+they fill the disc and leave the ring empty.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+_NEIGHBOURS = 48
+_MOST_PROBES = 12_000
+_RADII = np.geomspace(0.5, 24, 48)  # in median distances to the nearest neighbour
+_SURE, _SURE_OF_FEW = 1.5, 3.0  # standard errors, to propose a radius and to confirm it
+_FEW = 5  # neighbours; a clump this small is seldom a cluster
+_FEWEST_EMPTY_RINGS = 25
+_LEAST_DROP = 0.25  # in the ratio of empty discs to empty rings
+_RADIUS_PER_DROP = 1.15  # a spot's radius over that at which the ratio has made 70% of its drop
+_RADIUS_PER_PRECISION = 2.2  # holds 91% of a Gaussian; the rest join as strays
+_MOST_OVER_MEASURED = 2.0  # drift and optimistic precisions spread blinks up to this much further
+_MOST_SINGLE = 0.25  # of the clumps; a background of molecules that are seen once makes more
+_MOST_BLINKS = 15  # more in nearly every spot, with no dim ones beside them, is taken for clusters
+
+
+class Patch(NamedTuple):
+    """Localisations that lie together: positions (nm) and, if known, frames and precisions (nm)."""
+
+    xy: np.ndarray
+    frames: np.ndarray | None = None
+    precisions: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray | slice) -> "Patch":
+        return Patch(self.xy[rows], *(None if column is None else column[rows] for column in self[1:]))
+
+
+def blink_radius(patches: Sequence[Patch]) -> float:
+    """The radius (nm) that holds one molecule's localisations, or 0 if each seems to be seen once."""
+    step = sum(len(patch.xy) for patch in patches) // _MOST_PROBES + 1
+    distances, following, chance = [np.empty((0, _NEIGHBOURS))], [np.empty(0)], 0.0
+    for patch in patches:
+        patch = patch.take(np.unique(patch.xy.view(np.complex128).ravel(), return_index=True)[1])
+        apart, rows = cKDTree(patch.xy, balanced_tree=False).query(patch.xy[::step], _NEIGHBOURS + 1)
+        distances.append(apart[:, 1:])
+        if patch.frames is not None and len(patch.xy) > _NEIGHBOURS:
+            lag = np.abs(patch.frames[rows[:, 1:]] - patch.frames[::step, None])
+            following.append(apart[:, 1:][lag == 1])
+            longest = max(np.ptp(patch.frames) // 4, 1)
+            chance += max(2 * np.count_nonzero(lag == 0), np.count_nonzero(lag <= longest) / longest)
+    apart = np.concatenate(distances)
+    radius = _radius_from_positions(apart, step)
+    if radius and not _look_like_blinks(apart, radius / _RADIUS_PER_DROP):
+        radius = 0.0
+    # Positions alone take clusters of a few molecules for blinks, so frames and precisions bound what they say.
+    measured = _radius_from_frames(np.concatenate(following), chance)
+    known = np.concatenate([[], *(patch.precisions for patch in patches if patch.precisions is not None)])
+    if radius and not measured and len(known := known[known > 0]):
+        measured = _RADIUS_PER_PRECISION * float(np.median(known))
+    return float(np.clip(radius, measured, _MOST_OVER_MEASURED * measured)) if measured else radius
+
+
+def _radius_from_positions(distances: np.ndarray, step: int) -> float:
+    if len(distances := distances[np.isfinite(distances[:, 0])]) < _FEWEST_EMPTY_RINGS:
+        return 0.0
+    radii = _RADII * np.median(distances[:, 0])
+    discs = len(distances) - np.sort(distances[:, 0]).searchsorted(radii)
+    # A ring is empty from the radius of one neighbour until its outer edge meets the next.
+    inner, outer = np.column_stack([np.zeros(len(distances)), distances[:, :-1]]), distances / np.sqrt(2)
+    gaps = (outer > inner) & np.isfinite(outer)
+    first, last = radii.searchsorted(inner[gaps]), radii.searchsorted(outer[gaps])
+    # The localisations of one clump share its ring, so they add to the variance together.
+    rings, variances = (
+        np.cumsum(np.bincount(first, each, len(radii) + 1) - np.bincount(last, each, len(radii) + 1))[:-1]
+        for each in (None, 1 + np.nonzero(gaps)[1] / (2 * step))
+    )
+    ratio = np.where(rings >= _FEWEST_EMPTY_RINGS, discs / np.maximum(rings, 1), 1.0)
+    sure = (rings - discs > _SURE * np.sqrt(np.abs(variances) + discs)) & (ratio < 1 - _LEAST_DROP)
+    if not sure.any():
+        return 0.0
+
+    def crossing(level: float) -> float:
+        place = max(int(np.argmax(sure & (ratio <= level))), 1)
+        return float(np.interp(-level, -ratio[place - 1 : place + 1], radii[place - 1 : place + 1]))
+
+    # One molecule's drop is steep. What goes on falling far beyond its start is structure.
+    return _RADIUS_PER_DROP * min(crossing(0.3 + 0.7 * ratio[sure].min()), 2 * crossing(1 - _LEAST_DROP))
+
+
+def _look_like_blinks(distances: np.ndarray, radius_nm: float) -> bool:
+    """Blinks come in twos and threes, or leave no molecule single. Clusters are larger, amid single molecules."""
+    for radius in radius_nm * np.geomspace(0.5, 1.2, 6):
+        inner, both = ((distances[:, : _FEW + 1] < edge).sum(axis=1) for edge in (radius, np.sqrt(2) * radius))
+        excess = np.where(both <= _FEW, (2 * inner - both) / np.maximum(both, 1), 0)
+        if excess.sum() > _SURE_OF_FEW * np.sqrt(2 * np.square(excess).sum()):
+            return True
+    radius_nm *= _RADIUS_PER_DROP
+    inner = (distances < radius_nm).sum(axis=1)
+    clumps = 1 / (1 + inner)  # counts each clump once
+    single, small = (np.average(chosen, weights=clumps) for chosen in (inner == 0, inner < _MOST_BLINKS))
+    empty_rings = np.sum((distances < np.sqrt(2) * radius_nm).sum(axis=1) == inner)
+    lacking = empty_rings > _FEWEST_EMPTY_RINGS + 4 * np.sum(inner == 0)
+    return bool(lacking and single < _MOST_SINGLE and small > 0.3)
+
+
+def _radius_from_frames(following: np.ndarray, chance: float) -> float:
+    """From the distances to neighbours in consecutive frames, if they far outnumber those at other lags."""
+    if len(following) < 3 * chance + _FEWEST_EMPTY_RINGS:
+        return 0.0
+    return _RADIUS_PER_PRECISION * float(np.median(following)) / (2 * np.sqrt(np.log(2)))

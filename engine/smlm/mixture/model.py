@@ -1,0 +1,158 @@
+"""Learning what clusters are like in a sample, and finding them with what was learnt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from engine.errors import InputError
+from engine.smlm.mixture.blinking import Patch, blink_radius
+from engine.smlm.mixture.fitting import EVIDENCE, MOLECULES, XX, XY, YY, Prior, further_molecules
+from engine.smlm.mixture.learnt import ClusterModel
+from engine.smlm.mixture.search import FEWEST_SPOTS, Fit, Search
+from engine.smlm.neighbours import as_points
+
+SAMPLE_ROWS = 12_500  # enough to learn from; more would only cost time
+_PATCH_ROWS = 2000
+_VAGUE = Prior(np.nan, 4.0, np.log(12.0), 1.5, 0.08)
+_VAGUE_WEIGHT = 0.25  # in clusters: it keeps a few from passing for all
+_LEAST_SPREADS = 0.12, 0.08, 0.02  # of the priors: clusters are never taken to be quite alike
+_ROUNDS, _PASSES = 4, 3  # of fitting, to learn and to find
+_CANDIDATE = 0.5  # the evidence from which a fit is learnt from
+_FALSE_CLUSTERS = 0.03  # the prior number of clusters in a region, when the sample shows none
+_SURE = 4.0  # the log likelihood ratio from which a sample shows clusters
+_STRAY_SUPPORT, _EDGE_SUPPORT = 0.01, 0.001  # for each spot: what stray blinks, or edges, give with no clusters
+_FIRST_SPLIT = 6.0  # the evidence that a split must gain, until the rate of clusters is known
+
+
+def _prior(model: ClusterModel) -> Prior:
+    if model.sigma_nm is None or model.molecules is None or model.spreads is None:
+        return _VAGUE
+    return Prior(2 * np.log(model.sigma_nm), model.spreads[0], np.log(model.molecules), *model.spreads[1:])
+
+
+def find_clusters(
+    xy: np.ndarray,
+    *,
+    frames: np.ndarray | None = None,
+    precisions: np.ndarray | None = None,
+    model: ClusterModel | None = None,
+) -> np.ndarray:
+    """Find clusters of molecules, with no settings. One molecule's repeated blinks are not a cluster.
+
+    Parameters
+    ----------
+    xy : ndarray, shape (point, 2)
+        Positions, in any unit.
+    frames, precisions : ndarray, shape (point,), optional
+        They help to tell blinks from molecules. Precisions are in the unit of `xy`.
+    model : ClusterModel, optional
+        From `learn_clusters`, to measure several sets of points alike. Without it, these points are learnt from.
+
+    Returns
+    -------
+    ndarray, shape (point,)
+        Each point's cluster, from 0; -1 is background.
+    """
+    patch = as_patch(xy, frames, precisions)
+    if len(patch.xy) < FEWEST_SPOTS:
+        return np.full(len(patch.xy), -1)
+    model = model or learn_clusters(sample_of([patch]))
+    search = Search(patch, model.blink_radius_nm)
+    if len(search) < FEWEST_SPOTS:
+        return np.full(len(patch.xy), -1)
+    least, fit = -np.log(model.rate or _FALSE_CLUSTERS / len(search)), None
+    for _ in range(_PASSES):
+        fit = search.fit(_prior(model), model.blinks, least / 2, least, fit)
+    assert fit
+    return search.labels(fit, _prior(model), least)
+
+
+def as_patch(xy: np.ndarray, frames: np.ndarray | None = None, precisions: np.ndarray | None = None) -> Patch:
+    """Checked columns. Frames that are incomplete or all alike say nothing, and are dropped."""
+    xy = as_points(xy)
+    if not np.isfinite(xy).all():
+        raise InputError("xy must hold only finite numbers.")
+    frames, precisions = (None if each is None else np.asarray(each, np.float64) for each in (frames, precisions))
+    for name, column in (("frames", frames), ("precisions", precisions)):
+        if column is not None and column.shape != (len(xy),):
+            raise InputError(f"{name} must be one for each of the {len(xy)} points, got shape {column.shape}.")
+    if frames is not None and not (len(frames) and 0 < np.ptp(frames) < 2**31):
+        frames = None
+    return Patch(xy, frames, precisions)
+
+
+def sample_of(regions: Sequence[Patch], rows: int = SAMPLE_ROWS) -> list[Patch]:
+    """All the regions if they are small, or else compact patches of about `rows` in all, spread evenly over them."""
+    sizes = np.array([len(region.xy) for region in regions], int)
+    if sizes.sum() <= rows:
+        return [region for region in regions if len(region.xy)]
+    count, ends, patches = max(rows // _PATCH_ROWS, 1), np.cumsum(sizes), []
+    places = (np.arange(count) + 0.5) / count * ends[-1]
+    owners = ends.searchsorted(places)
+    for owner in np.unique(owners):
+        region, shares = regions[owner], (ends[owner] - places[owners == owner]) / sizes[owner]
+        x, y = region.xy.T
+        free = np.ones(len(x), bool)
+        for middle in np.quantile(y, shares, method="lower"):
+            distances = np.where(free, (x - x[y == middle].min()) ** 2 + (y - middle) ** 2, np.inf)
+            last = min(_PATCH_ROWS, len(x)) - 1
+            if (chosen := free & (distances <= np.partition(distances, last)[last])).any():
+                patches.append(region.take(chosen))
+                free &= ~chosen
+    return patches
+
+
+def learn_clusters(patches: Sequence[Patch]) -> ClusterModel:
+    """Learn the blinking, and the number and kind of clusters, from a `sample_of` some regions."""
+    radius_nm = blink_radius(patches)
+    searches = [search for patch in patches if len(search := Search(patch, radius_nm)) >= FEWEST_SPOTS]
+    if not searches:
+        return ClusterModel()
+    repeats = np.concatenate([search.repeats for search in searches])
+    model = ClusterModel(radius_nm, 1 + float(np.minimum(repeats, np.median(repeats) + 1).mean()))
+    fits: Sequence[Fit | None] = [None] * len(searches)
+    support = 0.0
+    for _ in range(_ROUNDS):
+        split = -np.log(model.rate) if model.rate else _FIRST_SPLIT
+        fits = found = [
+            search.fit(_prior(model), model.blinks, _CANDIDATE, split, fit)
+            for search, fit in zip(searches, fits, strict=True)
+        ]
+        model, support = _learnt(model, found)
+    needed = _SURE + len(repeats) * (_STRAY_SUPPORT if radius_nm else _EDGE_SUPPORT)
+    return model if support > needed else ClusterModel(model.blink_radius_nm, model.blinks)
+
+
+def _learnt(model: ClusterModel, fits: Sequence[Fit]) -> tuple[ClusterModel, float]:
+    """The model that these fits suggest, and the log likelihood ratio of its clusters against none."""
+    blinks = molecules = everything = 0.0
+    for fit in fits:
+        spots = fit.spots
+        density = spots.background + spots.clustered
+        inside, share = 1 + further_molecules(spots.repeats, density * spots.crowding), spots.background / density
+        blinks, molecules = blinks + share @ (1 + spots.repeats), molecules + share @ inside
+        everything += inside.sum()
+    model = ClusterModel(model.blink_radius_nm, float(blinks / molecules))
+    clusters = np.vstack([fit.clusters for fit in fits])
+    if len(clusters) == 0:
+        return model, 0.0
+    rates = np.geomspace(0.3 / everything, 0.2, 64)
+    odds = np.log(rates)[:, None] + clusters[:, EVIDENCE]
+    supports = np.logaddexp(0, odds).sum(axis=1) - rates * (molecules + 10)
+    best = int(supports.argmax())
+    weights = np.exp(-np.logaddexp(0, -odds[best]))
+    variances = np.sqrt(clusters[:, XX] * clusters[:, YY] - clusters[:, XY] ** 2)
+    elongations = np.arccosh(np.maximum((clusters[:, XX] + clusters[:, YY]) / 2 / variances, 1))
+    logs = np.column_stack([np.log(variances), np.log(clusters[:, MOLECULES]), elongations / np.sqrt(2)])
+    means = np.average(logs, axis=0, weights=weights) * [1, 1, 0]
+    vague = np.array([_VAGUE.variance_spread, _VAGUE.molecules_spread, _VAGUE.elongation_spread])
+    spreads = (weights @ (logs - means) ** 2 + _VAGUE_WEIGHT * vague) / (weights.sum() + _VAGUE_WEIGHT) + _LEAST_SPREADS
+    learnt = replace(
+        model,
+        rate=float(rates[best]),
+        sigma_nm=float(np.exp(means[0] / 2)),
+        molecules=float(np.exp(means[1])),
+        spreads=tuple(spreads.tolist()),
+    )
+    return learnt, float(supports[best])

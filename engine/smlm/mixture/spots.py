@@ -1,0 +1,98 @@
+"""Gathering localisations into spots: those too close together to be told from one molecule's blinks."""
+
+import numba
+import numpy as np
+
+from engine.smlm.mixture.strips import Strips, build_strips, within
+
+_DARK_FRAMES = 2  # a molecule that is back within this many frames is in the same blink
+_MOST_LEEWAY = 2.0  # an imprecise localisation joins a spot from at most this many radii away
+# A dim spot this many radii from one that is this many times brighter is that one's least precise blinks.
+_STRAY_REACH, _STRAY_SHARE = 1.4, 4.0
+
+
+def gather_spots(
+    xy: np.ndarray, radius_nm: float, frames: np.ndarray | None, precisions: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each localisation's spot, and the spots' centres and numbers of blinks."""
+    if radius_nm == 0:
+        centres, spots = np.unique(xy.view(np.complex128).ravel(), return_inverse=True)
+        return spots, centres.view(np.float64).reshape(-1, 2), np.ones(len(centres))
+    strips, order = build_strips(xy)
+    reach = np.full(len(xy), float(radius_nm))
+    if precisions is not None:
+        reach = np.fmin(np.fmax(reach, 3 * precisions[order]), _MOST_LEEWAY * radius_nm)
+    cells = np.floor((strips.x - strips.x.min()) / radius_nm) * 40503 + np.floor(
+        (strips.y - strips.y.min()) / radius_nm
+    )
+    _, cell_of, crowd = np.unique(cells, return_inverse=True, return_counts=True)
+    busiest = np.argsort(-crowd[cell_of].clip(max=2**14).astype(np.int16), kind="stable")
+    claimed = _claim(strips, busiest, float(radius_nm), reach, float(reach.max()))
+    claimed, centres, sizes = _numbered(claimed, strips)
+    around, rows = build_strips(centres)
+    hosts = np.empty(len(rows), np.int64)
+    hosts[rows] = rows[_hosts(around, sizes[rows], _STRAY_REACH * radius_nm, _STRAY_SHARE, max(2.0, sizes.mean() / 2))]
+    claimed, centres, sizes = _numbered(hosts[hosts][claimed], strips)
+    spots = np.empty(len(xy), np.int64)
+    spots[order] = claimed
+    return spots, centres, sizes.astype(float) if frames is None else _blinks(spots, frames)
+
+
+def _numbered(spots: np.ndarray, strips: Strips) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The spots numbered without gaps, and their centres and sizes."""
+    spots = (np.cumsum(np.bincount(spots) > 0) - 1)[spots]
+    sizes = np.bincount(spots)
+    return spots, np.column_stack([np.bincount(spots, axis) / sizes for axis in (strips.x, strips.y)]), sizes
+
+
+def _blinks(spots: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """Each spot's runs of frames. Two localisations in one frame cannot be one blink."""
+    frames = (frames - frames.min()).astype(np.int64)
+    step = frames.max() + 2 * _DARK_FRAMES + 2
+    keys = np.sort(spots * step + frames)
+    gaps = np.diff(keys, prepend=-step)
+    return np.bincount(keys // step, (gaps == 0) | (gaps > _DARK_FRAMES + 1))
+
+
+@numba.njit(cache=True, nogil=True)
+def _claim(strips: Strips, order: np.ndarray, radius: float, reach: np.ndarray, furthest: float) -> np.ndarray:
+    """From each free point, climb to the mean of the free points around, and claim those that are nearest to it."""
+    xs, ys = strips.x, strips.y
+    spots, nearest, near, count = np.full(len(xs), -1), reach * reach, np.empty(len(xs), np.int64), 0
+    for seed in order:
+        if spots[seed] >= 0:
+            continue
+        x, y = xs[seed], ys[seed]
+        found = within(strips, x, y, furthest + 0.7 * radius, near)
+        for _ in range(3):
+            sum_x = sum_y = total = 0.0
+            for place in range(found):
+                point = near[place]
+                weight = 1 - ((xs[point] - x) ** 2 + (ys[point] - y) ** 2) / (1.3 * radius) ** 2
+                if weight > 0 and spots[point] < 0:
+                    sum_x, sum_y, total = sum_x + weight * xs[point], sum_y + weight * ys[point], total + weight
+            x, y = sum_x / total, sum_y / total
+        for place in range(found):
+            point = near[place]
+            distance = (xs[point] - x) ** 2 + (ys[point] - y) ** 2
+            if distance < nearest[point] or point == seed:
+                spots[point], nearest[point] = count, distance
+        count += 1
+    return spots
+
+
+@numba.njit(cache=True, nogil=True)
+def _hosts(strips: Strips, sizes: np.ndarray, reach: float, brighter: float, dim: float) -> np.ndarray:
+    """The spot that each one has most likely strayed from, or itself."""
+    hosts, near = np.arange(len(sizes)), np.empty(len(sizes), np.int64)
+    pull = sizes * brighter / reach**4
+    for host in range(len(sizes)):
+        if sizes[host] > 1:
+            x, y = strips.x[host], strips.y[host]
+            for place in range(within(strips, x, y, reach * min((sizes[host] / brighter) ** 0.25, 2.5), near)):
+                spot = near[place]
+                # Imprecise localisations thin out about as the fourth power of the distance.
+                tail = sizes[host] / (((strips.x[spot] - x) ** 2 + (strips.y[spot] - y) ** 2) ** 2 + 1e-300)
+                if sizes[spot] <= dim and sizes[host] > sizes[spot] and tail > pull[spot]:
+                    hosts[spot], pull[spot] = host, tail
+    return hosts

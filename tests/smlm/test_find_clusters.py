@@ -1,0 +1,96 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from engine.errors import InputError
+from engine.smlm import find_clusters
+from engine.smlm.mixture.model import as_patch, learn_clusters
+
+
+def planted(rng, clusters=20, members=15, sigma=25, background=300, side=2000):
+    centres = rng.uniform(0, side, (clusters, 2)).repeat(members, axis=0)
+    xy = np.vstack([rng.normal(centres, sigma), rng.uniform(0, side, (background, 2))])
+    return xy, np.concatenate([np.arange(clusters).repeat(members), np.full(background, -1)])
+
+
+def blinking(rng, xy, mean=4, sigma=12):
+    """The localisations, and each one's molecule."""
+    molecules = np.arange(len(xy)).repeat(rng.geometric(1 / mean, len(xy)))
+    return rng.normal(xy[molecules], sigma), molecules
+
+
+@pytest.mark.parametrize(
+    "kind", [{}, {"clusters": 6, "members": 200, "sigma": 40}, {"clusters": 8, "members": 40, "background": 0}]
+)
+def test_planted_clusters_are_found_at_any_scale_and_in_any_order(kind):
+    rng = np.random.default_rng(0)
+    xy, truth = planted(rng, **kind)
+    labels, order = find_clusters(xy), rng.permutation(len(xy))
+    assert adjusted_rand_score(truth, labels) > 0.75
+    assert set(labels) - {-1} == set(range(labels.max() + 1))
+    np.testing.assert_array_equal(find_clusters(xy[order]), labels[order])
+    for scale in (1e-3, 40):
+        assert adjusted_rand_score(find_clusters(xy * scale), labels) > 0.99
+
+
+def test_clusters_of_blinking_molecules_are_found_and_lone_molecules_are_not():
+    rng = np.random.default_rng(1)
+    xy, truth = planted(rng)
+    xy, molecules = blinking(rng, xy)
+    labels = find_clusters(xy)
+    assert adjusted_rand_score(truth[molecules], labels) > 0.6 and 15 <= labels.max() + 1 <= 23
+
+
+@pytest.mark.parametrize("blinks", [False, True])
+@pytest.mark.parametrize("shape", ["even", "gradient", "step", "ragged", "ring"])
+def test_random_molecules_give_at_most_one_cluster(shape, blinks):
+    rng = np.random.default_rng(2)
+    xy = rng.uniform(-3000, 3000, (4000, 2))
+    radius, angle, chance = np.hypot(*xy.T), np.arctan2(*xy.T), rng.random(len(xy))
+    kept = {
+        "even": chance < 0.5,
+        "gradient": chance < (xy[:, 0] + 3300) / 6300,
+        "step": (chance < 0.1) | (radius < 1800),
+        "ragged": radius < 1800 + 700 * np.sin(7 * angle) + 300 * np.sin(17 * angle),
+        "ring": abs(radius - 2600) < 200,
+    }[shape]
+    assert find_clusters(blinking(rng, xy[kept])[0] if blinks else xy[kept]).max() < 1
+
+
+def test_frames_tell_long_blinks_from_clusters():
+    rng = np.random.default_rng(3)
+    xy = rng.normal(rng.uniform(0, 4000, (100, 2)).repeat(30, axis=0), 10)
+    frames = (rng.integers(10_000, size=(100, 1)) + np.arange(30)).ravel()
+    assert find_clusters(xy).max() > 80
+    assert find_clusters(xy, frames=frames).max() == -1
+
+
+def test_precisions_bound_the_blink_radius():
+    rng = np.random.default_rng(4)
+    xy, _ = blinking(rng, rng.uniform(0, 3000, (500, 2)))
+    radii = [learn_clusters([as_patch(xy, None, np.full(len(xy), each))]).blink_radius_nm for each in (3, 12, 30)]
+    assert radii[0] < 15 and 24 < radii[1] < 45 and radii[2] > 60
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 4, 5, 6, 60])
+def test_few_points_duplicates_and_lines_are_background(count):
+    line = np.column_stack([np.arange(count), np.zeros(count)])
+    for xy in (np.random.default_rng(5).random((count, 2)), np.ones((count, 2)), line):
+        assert find_clusters(xy).tolist() == [-1] * count
+
+
+def test_bad_input_is_refused():
+    with pytest.raises(InputError, match="finite"):
+        find_clusters([[0, np.nan]])
+    with pytest.raises(InputError, match="frames must be one for each"):
+        find_clusters(np.zeros((3, 2)), frames=[1])
+
+
+@pytest.mark.parametrize(("blinks", "least"), [(False, 0.68), (True, 0.52)])
+def test_agreement_on_the_nieves_benchmark(data, blinks, least):
+    table = pd.read_parquet(data / "smlm/samples/nieves.parquet").query("blinking == @blinks")
+    fields = [field for _, field in table.groupby(["scenario", "file"])]
+    scores = [adjusted_rand_score(each["true_cluster"], find_clusters(each[["x", "y"]].to_numpy())) for each in fields]
+    assert np.mean(scores) >= least
