@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import cKDTree
 
-_NEIGHBOURS = 48
+_NEIGHBOURS = 32
 _MOST_PROBES = 12_000
 _RADII = np.geomspace(0.5, 24, 48)  # in median distances to the nearest neighbour
 _SURE, _SURE_OF_FEW = 1.5, 3.0  # standard errors, to propose a radius and to confirm it
@@ -21,7 +21,8 @@ _LEAST_DROP = 0.25  # in the ratio of empty discs to empty rings
 _RADIUS_PER_DROP = 1.15  # a spot's radius over that at which the ratio has made 70% of its drop
 _RADIUS_PER_PRECISION = 2.2  # holds 91% of a Gaussian; the rest join as strays
 _MOST_OVER_MEASURED = 2.0  # drift and optimistic precisions spread blinks up to this much further
-_MOST_SINGLE = 0.25  # of the clumps; a background of molecules that are seen once makes more
+_USUAL_BLINKS = 4.5  # up to which that radius is enough
+_MOST_SINGLE = 0.1  # of the clumps; a background of molecules that are seen once makes more
 _MOST_BLINKS = 15  # more in nearly every spot, with no dim ones beside them, is taken for clusters
 
 
@@ -51,8 +52,7 @@ def blink_radius(patches: Sequence[Patch]) -> float:
             chance += max(2 * np.count_nonzero(lag == 0), np.count_nonzero(lag <= longest) / longest)
     apart = np.concatenate(distances)
     radius = _radius_from_positions(apart, step)
-    if radius and not _look_like_blinks(apart, radius / _RADIUS_PER_DROP):
-        radius = 0.0
+    radius = _confirmed(apart, radius) if radius else 0.0
     # Positions alone take clusters of a few molecules for blinks, so frames and precisions bound what they say.
     measured = _radius_from_frames(np.concatenate(following), chance)
     known = np.concatenate([[], *(patch.precisions for patch in patches if patch.precisions is not None)])
@@ -85,23 +85,35 @@ def _radius_from_positions(distances: np.ndarray, step: int) -> float:
         return float(np.interp(-level, -ratio[place - 1 : place + 1], radii[place - 1 : place + 1]))
 
     # One molecule's drop is steep. What goes on falling far beyond its start is structure.
-    return _RADIUS_PER_DROP * min(crossing(0.3 + 0.7 * ratio[sure].min()), 2 * crossing(1 - _LEAST_DROP))
+    return min(crossing(0.3 + 0.7 * ratio[sure].min()), 2 * crossing(1 - _LEAST_DROP))
 
 
-def _look_like_blinks(distances: np.ndarray, radius_nm: float) -> bool:
-    """Blinks come in twos and threes, or leave no molecule single. Clusters are larger, amid single molecules."""
-    for radius in radius_nm * np.geomspace(0.5, 1.2, 6):
-        inner, both = ((distances[:, : _FEW + 1] < edge).sum(axis=1) for edge in (radius, np.sqrt(2) * radius))
-        excess = np.where(both <= _FEW, (2 * inner - both) / np.maximum(both, 1), 0)
-        if excess.sum() > _SURE_OF_FEW * np.sqrt(2 * np.square(excess).sum()):
-            return True
-    radius_nm *= _RADIUS_PER_DROP
-    inner = (distances < radius_nm).sum(axis=1)
-    clumps = 1 / (1 + inner)  # counts each clump once
+def _confirmed(distances: np.ndarray, drop_nm: float) -> float:
+    """The spots' radius, or 0 if the clumps are clusters: larger than a few, and amid single molecules."""
+    radius_nm = _RADIUS_PER_DROP * drop_nm
+    inner, both = ((distances < edge).sum(axis=1) for edge in (radius_nm, np.sqrt(2) * radius_nm))
+    clumps, apart = 1 / (1 + inner), (both == inner) & (both < _NEIGHBOURS)  # the weights count each clump once
     single, small = (np.average(chosen, weights=clumps) for chosen in (inner == 0, inner < _MOST_BLINKS))
-    empty_rings = np.sum((distances < np.sqrt(2) * radius_nm).sum(axis=1) == inner)
-    lacking = empty_rings > _FEWEST_EMPTY_RINGS + 4 * np.sum(inner == 0)
-    return bool(lacking and single < _MOST_SINGLE and small > 0.3)
+    none_single = single < _MOST_SINGLE and small > 0.3
+    if not (
+        _clumping(distances, drop_nm, _FEW) > _SURE_OF_FEW
+        or (none_single and apart.sum() > _FEWEST_EMPTY_RINGS + 4 * np.sum(inner == 0))
+        or (none_single and _clumping(distances, drop_nm, _MOST_BLINKS) > _SURE_OF_FEW + 1)
+    ):
+        return 0.0
+    # The more blinks, the sooner the discs fill, and the further the outermost one strays.
+    blinks = apart.sum() / clumps[apart].sum() if apart.any() else 1.0
+    return float(radius_nm * max(blinks / _USUAL_BLINKS, 1.0) ** 0.4)
+
+
+def _clumping(distances: np.ndarray, drop_nm: float, most: int) -> float:
+    """By how many standard errors discs outweigh their rings, where the two hold at most `most` neighbours."""
+    scores = []
+    for radius in drop_nm * np.geomspace(0.5, 1.2, 6):
+        inner, both = ((distances[:, : most + 1] < edge).sum(axis=1) for edge in (radius, np.sqrt(2) * radius))
+        excess = np.where(both <= most, (2 * inner - both) / np.maximum(both, 1), 0)
+        scores.append(excess.sum() / np.sqrt(2 * np.square(excess).sum() + 1))
+    return float(max(scores))
 
 
 def _radius_from_frames(following: np.ndarray, chance: float) -> float:

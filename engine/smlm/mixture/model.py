@@ -17,11 +17,12 @@ _PATCH_ROWS = 2000
 _VAGUE = Prior(np.nan, 4.0, np.log(12.0), 1.5, 0.08)
 _VAGUE_WEIGHT = 0.25  # in clusters: it keeps a few from passing for all
 _LEAST_SPREADS = 0.12, 0.08, 0.02  # of the priors: clusters are never taken to be quite alike
-_ROUNDS, _PASSES = 4, 3  # of fitting, to learn and to find
+_ROUNDS, _PASSES = 4, 2  # of fitting, to learn and to find
 _CANDIDATE = 0.5  # the evidence from which a fit is learnt from
 _FALSE_CLUSTERS = 0.03  # the prior number of clusters in a region, when the sample shows none
 _SURE = 4.0  # the log likelihood ratio from which a sample shows clusters
-_STRAY_SUPPORT, _EDGE_SUPPORT = 0.01, 0.001  # for each spot: what stray blinks, or edges, give with no clusters
+_STRAY_SUPPORT = 0.004  # for each spot: what stray blinks and edges give where there are no clusters
+_BEYOND_DOUBT = 0.4  # for each spot: more than they ever give
 _FIRST_SPLIT = 6.0  # the evidence that a split must gain, until the rate of clusters is known
 
 
@@ -120,7 +121,15 @@ def learn_clusters(patches: Sequence[Patch]) -> ClusterModel:
             for search, fit in zip(searches, fits, strict=True)
         ]
         model, support = _learnt(model, found)
-    needed = _SURE + len(repeats) * (_STRAY_SUPPORT if radius_nm else _EDGE_SUPPORT)
+    if radius_nm and model.rate and support < _BEYOND_DOUBT * len(repeats):
+        # Bright molecules that were taken for clusters lower the blinks, which then makes them look more like clusters.
+        blinks = float(np.sqrt(model.blinks * (1 + repeats.mean())))
+        found = [
+            search.fit(_prior(model), blinks, _CANDIDATE, np.inf, fit, strict=True)
+            for search, fit in zip(searches, fits, strict=True)
+        ]
+        support = _learnt(model, found)[1]
+    needed = _SURE + _STRAY_SUPPORT * len(repeats)
     return model if support > needed else ClusterModel(model.blink_radius_nm, model.blinks)
 
 

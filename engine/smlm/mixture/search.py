@@ -15,12 +15,12 @@ from engine.smlm.mixture.spots import gather_spots
 from engine.smlm.mixture.strips import build_strips
 
 FEWEST_SPOTS = 3
-_SEED_NEIGHBOURS = np.array([2, 4, 8, 15])
+_SEED_NEIGHBOURS = np.array([2, 4, 7, 11])
 _LEAST_SEED_GAIN = 1.5  # log likelihood
 _DENSITY_NEIGHBOURS = 4
-_PROBE_EVERY = 3  # spots, for one measure of the density
+_PROBE_EVERY, _FEWEST_PROBES = 5, 400  # spots for one measure of the density, in a region that has enough
 _ANCHOR_EVERY = 60  # spots, for one place where those measures are averaged
-_FIRST_PROBES, _LATER_PROBES = 400, 100  # around a place; the first must reach beyond a large cluster
+_FIRST_REACH, _LATER_REACH = 1200, 300  # spots around a place; the first must reach beyond a large cluster
 _THINNEST = 0.04  # the least share of a neighbourhood's disc that its background is taken to cover, as in a thin band
 _MERGE_AREA = 0.8  # of a spot's disc: that in which two molecules become one spot
 _BLUR = 0.4  # of a spot's radius: the spread of the molecules in it
@@ -42,19 +42,24 @@ class Search:
     def __init__(self, patch: Patch, radius_nm: float) -> None:
         spot_of, centres, blinks = gather_spots(patch.xy, radius_nm, patch.frames, patch.precisions)
         self._strips, order = build_strips(centres)
-        self._spot_of, self.repeats = np.argsort(order)[spot_of], blinks[order] - 1
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        self._spot_of, self.repeats = places[spot_of], blinks[order] - 1
         self._xy, self._radius_nm = centres[order], radius_nm
         self._apart, self._around = _tree(self._xy).query(self._xy, min(_SEED_NEIGHBOURS[-1] + 1, max(len(order), 2)))
-        self._anchors = self._xy[:: max(min(_ANCHOR_EVERY, len(order) // 64), 1)]
+        self._anchors = self._xy[:: max(min(_ANCHOR_EVERY, len(order) // 24), 1)]
         self._anchor_of = _tree(self._anchors).query(self._xy)[1]
 
     def __len__(self) -> int:
         return len(self._xy)
 
-    def fit(self, prior: Prior, blinks: float, least: float, split: float, start: Fit | None = None) -> Fit:
-        """Clusters with over `least` evidence, for molecules that blink `blinks` times on average."""
+    def fit(self, prior: Prior, blinks: float, least: float, split: float, start: Fit | None = None, *, strict: bool = False) -> Fit:
+        """Clusters with over `least` evidence, for molecules that blink `blinks` times on average.
+
+        A `strict` fit allows no cluster so narrow that one spot could pass for it.
+        """
         crowding = _MERGE_AREA * np.pi * self._radius_nm**2 / max(blinks - 1, 0.05)
-        blur = (_BLUR * self._radius_nm) ** 2
+        blur = ((np.sqrt(_MERGE_AREA / 2) if strict else _BLUR) * self._radius_nm) ** 2
         if start is None:
             clusters, painted = np.empty((0, fitting.COLUMNS)), np.zeros(len(self))
             background = self._background(np.ones(len(self), bool), crowding, None)
@@ -96,7 +101,7 @@ class Search:
         if count <= _DENSITY_NEIGHBOURS:
             return np.full(len(self), 1 / np.ptp(self._xy, axis=0).max() ** 2) if earlier is None else earlier
         xy = self._xy[free]
-        every = _PROBE_EVERY if count > 1000 else 1
+        every = min(count // _FEWEST_PROBES + 1, _PROBE_EVERY)
         probes = xy[::every]
         if first:
             apart, around = (each[::every, : _DENSITY_NEIGHBOURS + 1] for each in (self._apart, self._around))
@@ -106,7 +111,7 @@ class Search:
         if crowding:
             odds = crowding * (density if earlier is None else earlier[free][::every])
             density *= 1 + fitting.further_molecules(self.repeats[free][around], odds[:, None]).mean(axis=1)
-        wanted = min((_FIRST_PROBES if first else _LATER_PROBES) * _PROBE_EVERY // every, len(probes))
+        wanted = min((_FIRST_REACH if first else _LATER_REACH) // every, len(probes))
         reach, near = _tree(probes).query(self._anchors, wanted)
         logs = np.log(density)[near]
         # At first clusters are still among the spots, so the lower quartile is taken, and raised toward a mean.

@@ -20,16 +20,18 @@ def build_strips(xy: np.ndarray) -> tuple[Strips, np.ndarray]:
     size = int(2 * np.sqrt(len(xy))) + 1
     order = np.argsort(xy[:, 1])
     y = xy[order, 1]
-    if (y[size::size] == y[size - 1 : -1 : size]).any():  # the order of the rows must not settle a tie at a seam
-        order = np.lexsort((xy[:, 0], xy[:, 1]))
-    points = xy[order].view(np.complex128).ravel()
-    for start in range(0, len(xy), size):
-        strip = slice(start, start + size)
-        along = np.argsort(points.real[strip])
-        if not np.diff(points.real[strip][along]).all():
-            along = np.argsort(points[strip])
-        order[strip] = order[strip][along]
-    return Strips(xy[order, 0], xy[order, 1], y[::size].copy(), size), order
+    for value in np.unique(y[size::size][y[size::size] == y[size - 1 : -1 : size]]):
+        run = slice(y.searchsorted(value), y.searchsorted(value, "right"))  # the rows' order must not settle a tie
+        order[run] = order[run][np.argsort(xy[order[run], 0])]
+    x = np.append(xy[order, 0], np.full(-len(xy) % size, np.inf)).reshape(-1, size)
+    along = (np.argsort(x, axis=1) + size * np.arange(len(x))[:, None]).ravel()[: len(xy)]
+    x = x.ravel()[along]
+    order, bottoms, y = order[along], y[::size].copy(), y[along]
+    if len(tied := np.flatnonzero(x[1:] == x[:-1])):
+        tied = np.union1d(tied, tied + 1)
+        settled = tied[np.lexsort((y[tied], x[tied], tied // size))]
+        order[tied], y[tied] = order[settled], y[settled]
+    return Strips(x, y, bottoms, size), order
 
 
 @numba.njit(cache=True, nogil=True)
