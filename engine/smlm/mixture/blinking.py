@@ -21,8 +21,9 @@ _LEAST_DROP = 0.25  # in the ratio of empty discs to empty rings
 _RADIUS_PER_DROP = 1.15  # a spot's radius over that at which the ratio has made 70% of its drop
 _RADIUS_PER_PRECISION = 2.2  # holds 91% of a Gaussian; the rest join as strays
 _MOST_OVER_MEASURED = 2.0  # drift and optimistic precisions spread blinks up to this much further
-_USUAL_BLINKS = 4.5  # up to which that radius is enough
+_USUAL_BLINKS = 5.5  # up to which that radius is enough
 _MOST_SINGLE = 0.1  # of the clumps; a background of molecules that are seen once makes more
+_SPARSE_SINGLE = 0.14  # of the clumps; fewer are single where molecules crowd together by chance
 _MOST_BLINKS = 15  # more in nearly every spot, with no dim ones beside them, is taken for clusters
 
 
@@ -54,7 +55,7 @@ def blink_radius(patches: Sequence[Patch]) -> float:
     radius = _radius_from_positions(apart, step)
     radius = _confirmed(apart, radius) if radius else 0.0
     # Positions alone take clusters of a few molecules for blinks, so frames and precisions bound what they say.
-    measured = _radius_from_frames(np.concatenate(following), chance)
+    measured = _radius_from_frames(np.concatenate(following), chance, len(apart))
     known = np.concatenate([[], *(patch.precisions for patch in patches if patch.precisions is not None)])
     if radius and not measured and len(known := known[known > 0]):
         measured = _RADIUS_PER_PRECISION * float(np.median(known))
@@ -98,12 +99,18 @@ def _confirmed(distances: np.ndarray, drop_nm: float) -> float:
     if not (
         _clumping(distances, drop_nm, _FEW) > _SURE_OF_FEW
         or (none_single and apart.sum() > _FEWEST_EMPTY_RINGS + 4 * np.sum(inner == 0))
-        or (none_single and _clumping(distances, drop_nm, _MOST_BLINKS) > _SURE_OF_FEW + 1)
+        or (
+            none_single
+            and apart.sum() > 2 * _FEWEST_EMPTY_RINGS
+            and _clumping(distances, drop_nm, _MOST_BLINKS) > _SURE_OF_FEW + 1
+        )
     ):
         return 0.0
     # The more blinks, the sooner the discs fill, and the further the outermost one strays.
+    if single > _SPARSE_SINGLE:  # molecules are far apart, so a few in a clump's ring are its own
+        apart = (both - inner <= 0.3 * inner) & (both < _NEIGHBOURS)
     blinks = apart.sum() / clumps[apart].sum() if apart.any() else 1.0
-    return float(radius_nm * max(blinks / _USUAL_BLINKS, 1.0) ** 0.4)
+    return float(radius_nm * np.clip(blinks / _USUAL_BLINKS, 1.0, _MOST_OVER_MEASURED))
 
 
 def _clumping(distances: np.ndarray, drop_nm: float, most: int) -> float:
@@ -116,8 +123,10 @@ def _clumping(distances: np.ndarray, drop_nm: float, most: int) -> float:
     return float(max(scores))
 
 
-def _radius_from_frames(following: np.ndarray, chance: float) -> float:
+def _radius_from_frames(following: np.ndarray, chance: float, probes: int) -> float:
     """From the distances to neighbours in consecutive frames, if they far outnumber those at other lags."""
     if len(following) < 3 * chance + _FEWEST_EMPTY_RINGS:
         return 0.0
-    return _RADIUS_PER_PRECISION * float(np.median(following)) / (2 * np.sqrt(np.log(2)))
+    precision_nm = np.median(following) / (2 * np.sqrt(np.log(2)))
+    run = 1 / max(1 - len(following) / (2 * probes), 0.01)  # frames to a blink; a longer one strays further
+    return float(precision_nm * np.sqrt(_RADIUS_PER_PRECISION**2 + 2 * np.log(run)))

@@ -53,7 +53,9 @@ class Search:
     def __len__(self) -> int:
         return len(self._xy)
 
-    def fit(self, prior: Prior, blinks: float, least: float, split: float, start: Fit | None = None, *, strict: bool = False) -> Fit:
+    def fit(
+        self, prior: Prior, blinks: float, least: float, split: float, start: Fit | None = None, *, strict: bool = False
+    ) -> Fit:
         """Clusters with over `least` evidence, for molecules that blink `blinks` times on average.
 
         A `strict` fit allows no cluster so narrow that one spot could pass for it.
