@@ -24,7 +24,7 @@ _FIRST_REACH, _LATER_REACH = 1200, 300  # spots around a place; the first must r
 _THINNEST = 0.04  # the least share of a neighbourhood's disc that its background is taken to cover, as in a thin band
 _MERGE_AREA = 0.8  # of a spot's disc: that in which two molecules become one spot
 _BLUR = 0.4  # of a spot's radius: the spread of the molecules in it
-_SPOT_MARGIN = 1.4  # odds from which a spot joins a cluster: fits to spots come out a little too wide
+_SPOT_MARGIN = 1.7  # odds from which a spot joins a cluster: fits to spots come out a little too wide
 _ONE_PEAK = 2.0  # two Gaussians within this many standard deviations have no dip between them
 
 

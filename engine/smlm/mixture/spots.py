@@ -8,7 +8,7 @@ from engine.smlm.mixture.strips import Strips, build_strips, within
 _DARK_FRAMES = 2  # a molecule that is back within this many frames is in the same blink
 _MOST_LEEWAY = 2.0  # an imprecise localisation joins a spot from at most this many radii away
 # A dim spot this many radii from one that is this many times brighter is that one's least precise blinks.
-_STRAY_REACH, _STRAY_SHARE = 1.4, 4.0
+_STRAY_REACH, _STRAY_SHARE = 1.3, 4.0
 
 
 def gather_spots(
