@@ -35,4 +35,4 @@ def learnt(model: ClusterModel) -> str:
     if model.sigma_nm is None:
         return f"{blinks} The sample showed no clustering beyond chance."
     size = f"about {model.molecules:.0f} molecules with a standard deviation of {model.sigma_nm:.0f} nm"
-    return f"{blinks} A typical cluster held {size}, and there was one per {1 / model.rate:,.0f} free molecules."
+    return f"{blinks} A typical cluster held {size} (prior rate {model.rate:.2g} per free molecule)."
