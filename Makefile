@@ -16,8 +16,9 @@ setup: .venv/installed
 	$(PYTHON) scripts/install.py test cluster
 	touch $@ .venv/runnable
 
+# Two processes, since the browser's tests mostly wait.
 test: setup chromium
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Where a dataset came from, and each step that has been taken since."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from engine import __version__
+from engine.errors import printable
 from engine.storing.fingerprint import code_digest, file_digest, fingerprint
 from engine.storing.records import as_plain, from_plain
 
@@ -32,6 +34,9 @@ class Origin:
     id: str
     simulated: bool = False
     aliases: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", printable(self.name))
 
     @classmethod
     def of_files(cls, paths: Sequence[Path], *, aliases: Sequence[str] = ()) -> "Origin":
@@ -74,14 +79,14 @@ class History:
     @classmethod
     def start(cls, origin: Origin, settings: Any = None, *, step: str = READ, notes: Sequence[str] = ()) -> "History":
         """The history of something that has just been read or simulated."""
-        return cls(step, as_plain(settings or {}), notes=tuple(notes), origin=origin)
+        return cls(step, _showable(settings or {}), notes=tuple(map(printable, notes)), origin=origin)
 
     @classmethod
     def of(
         cls, step: str, inputs: Sequence["History"], settings: Any = None, *, notes: Sequence[str] = (), **outcome: Any
     ) -> "History":
         """The history of a step that takes several inputs. `settings` is a dataclass or a mapping."""
-        return cls(step, as_plain(settings or {}), tuple(inputs), as_plain(outcome), tuple(notes))
+        return cls(step, _showable(settings or {}), tuple(inputs), _showable(outcome), tuple(map(printable, notes)))
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "History":
@@ -93,7 +98,7 @@ class History:
         return History.of(step, [self], settings, notes=notes, **outcome)
 
     def with_outcome(self, **outcome: Any) -> "History":
-        return replace(self, outcome={**self.outcome, **as_plain(outcome)})
+        return replace(self, outcome={**self.outcome, **_showable(outcome)})
 
     @cached_property
     def key(self) -> str:
@@ -143,3 +148,8 @@ class History:
         for earlier in self.inputs:
             yield from earlier._inputs_first()
         yield self
+
+
+def _showable(values: Any) -> Any:
+    """As plain values that a report can hold, whatever bytes the files' names among them have."""
+    return json.loads(printable(json.dumps(as_plain(values), ensure_ascii=False)))
