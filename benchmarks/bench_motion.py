@@ -22,7 +22,7 @@ from engine.afm.simulation import Imaging, simulate
 from engine.afm.states import Clustering, ClusterSettings, cluster_frames
 from engine.afm.states.kinetics import kinetics
 
-SEEDS = range(401, 411)  # the thresholds were chosen on seeds under 10
+SEEDS = range(901, 911)  # the thresholds were chosen on seeds under 10
 
 
 def known_movie(name: str, seed: int, frames: int = 2000) -> dict:

@@ -65,8 +65,7 @@ def _rules_out(sound: Examination, faulty: Examination) -> bool:
     if fall := faulty.parachuting:
         own = slowest_fall(sound.survey).parachuting
         return own.slope * thresholds.PARACHUTE_STEEPNESS > fall.slope
-    if (apex := faulty.likely_apex) is None:
-        return False
+    apex = faulty.searched_apex[0]  # establishing it costs far more, so that comes last
     is_absent = apex_loss(sound.survey, apex) > thresholds.REFUTING_LOSS * apex_loss(faulty.survey, apex)
     return is_absent and faulty.second_apex is not None
 

@@ -48,8 +48,8 @@ class Examination:
         """Whether the frames differ as much as rotation would make them, which is quicker to ask."""
         return variation(self.superposed, self.survey.noise_nm) > 2 * thresholds.LEAST_VARIATION
 
-    def _turns(self, frames: Stack) -> bool:
-        return turned_share(frames, self.survey.noise_nm) > thresholds.TURNED_SHARE
+    def _turns(self, frames: Stack, least: float = thresholds.TURNED_SHARE) -> bool:
+        return turned_share(frames, self.survey.noise_nm) > least
 
     @cached_property
     def volumes(self) -> np.ndarray:
@@ -80,8 +80,9 @@ class Examination:
             return None
         guess, leftover_nm = first_guess(survey.frames, apex), min(apex.depth_nm, _DEEPEST_LEFTOVER * survey.top_nm)
         single = replace(guess, heights=(guess.heights - leftover_nm).clip(0))
-        varies = variation(superposed(single), survey.noise_nm) > thresholds.LEAST_VARIATION
-        return apex if varies and self._turns(above_leftovers(guess, leftover_nm)) else None
+        if variation(superposed(single), survey.noise_nm) <= thresholds.LEAST_VARIATION:
+            return None
+        return apex if self._turns(above_leftovers(guess, leftover_nm), thresholds.TURNED_SHARE_OF_GUESS) else None
 
     @cached_property
     def second_apex(self) -> SecondApex | None:

@@ -14,6 +14,7 @@ LIKE_PAIRS = 0.1  # of all pairs of frames: the most alike are of one state, unl
 LEAST_TURN = 30.0  # degrees; a molecule that only wobbles keeps its own gentle flank on one side
 TURNING_GAIN = 1.5  # squared difference of two frames as they lie, over that once turned; equal angles give 1
 TURNED_SHARE = 0.15  # of the like pairs; states at rest give 0, wobbling ones 0.06, and rotation over 0.2
+TURNED_SHARE_OF_GUESS = 0.05  # for an apex: its leftovers hold some poses, and MODEL_GAIN rules out a wobble later
 
 FURTHEST_APEX = 18  # surveyed pixels, about a particle's diameter
 APEX_DEPTHS = (0.0, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5)  # of the top; a shorter apex leaves too faint an image
