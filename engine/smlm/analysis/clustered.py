@@ -39,7 +39,7 @@ def _write_hdf5(table: pd.DataFrame, target: Target) -> None:
 
     columns = _picasso_columns(table)
     with writing(target) as file, h5py.File(file, "w") as store:
-        store.create_dataset("locs", data=np.rec.fromarrays(list(columns.values()), names=list(columns)))
+        store.create_dataset("locs", data=pd.DataFrame(columns).to_records(index=False))
 
 
 def _write_yaml(table: pd.DataFrame, target: Target) -> None:
