@@ -10,6 +10,8 @@ from engine.smlm.rendering import Raster
 _MOLECULE_NM = 70.0
 _NEIGHBOURHOOD_NM = 3200.0
 _BEAD_EXCESS = 4
+_SMALLEST_SITE_NM = 10.0  # about the usual precision
+_SATURATED = 0.65  # share of the sites that are occupied in the denser parts
 
 
 def squares(xy: np.ndarray, side_nm: float) -> np.ndarray:
@@ -18,11 +20,32 @@ def squares(xy: np.ndarray, side_nm: float) -> np.ndarray:
     return pd.factorize(row * (column.max() + 1) + column)[0]
 
 
-def density_weights(xy: np.ndarray, pixel_nm: float) -> np.ndarray:
+def one_per_square(xy: np.ndarray, side_nm: float) -> np.ndarray:
+    """The mean position in each occupied square of a grid."""
+    if not len(xy):
+        return xy
+    square = squares(xy, side_nm)
+    return np.column_stack([np.bincount(square, axis) for axis in xy.T]) / np.bincount(square)[:, None]
+
+
+def occupied_sites(xy: np.ndarray) -> np.ndarray:
+    """Roughly a position for each molecule. Sites shrink where the stain is so dense that it would fill them all."""
+    side_nm = _MOLECULE_NM
+    while True:
+        sites = one_per_square(xy, side_nm)
+        block = squares(sites, 4 * side_nm)
+        if side_nm < _SMALLEST_SITE_NM or np.quantile(np.bincount(block)[block], 0.75) < _SATURATED * 4**2:
+            return sites
+        side_nm /= 2
+
+
+def density_weights(xy: np.ndarray, pixel_nm: float, zoom: float = 1.0) -> np.ndarray:
     """What each localisation adds to two images, as (row, 2): one counts localisations and one counts occupied
-    sites, so that a much-blinking molecule counts once. In both, a typical localisation's surroundings are 1."""
-    site, neighbourhood = squares(xy, _MOLECULE_NM), squares(xy, _NEIGHBOURHOOD_NM)
-    pixels = np.prod([np.clip(np.ptp(axis), pixel_nm, _NEIGHBOURHOOD_NM) / pixel_nm for axis in xy.T])
+    sites, so that a much-blinking molecule counts once. In both, a typical localisation's surroundings are 1.
+    Sites and surroundings grow with `zoom`, the size of the cells over that of the paper's."""
+    around_nm = zoom * _NEIGHBOURHOOD_NM
+    site, neighbourhood = squares(xy, max(zoom, 0.5) * _MOLECULE_NM), squares(xy, around_nm)
+    pixels = np.prod([np.clip(np.ptp(axis), pixel_nm, around_nm) / pixel_nm for axis in xy.T])
     per_site = 1 / np.bincount(site)[site]
     counts, sites = np.bincount(neighbourhood), np.bincount(neighbourhood, per_site)
     typical = [np.median(totals[neighbourhood]) for totals in (counts, sites)]
@@ -43,12 +66,18 @@ def splat(xy: np.ndarray, values: np.ndarray, to_pixels: np.ndarray, shape: tupl
     return sums[1:-1, 1:-1].astype(np.float32)
 
 
-def density_images(xy: np.ndarray, raster: Raster) -> np.ndarray:
+def density_images(xy: np.ndarray, raster: Raster, zoom: float = 1.0) -> np.ndarray:
     """The two relative densities as (y, x, 2)."""
     if not (inside := raster.pixel_of(xy) >= 0).all():
         xy = xy[inside]
-    to_pixels = np.column_stack([np.eye(2) / raster.pixel_nm, raster.to_pixels(np.zeros(2)) - 0.5])
-    return splat(xy, density_weights(xy, raster.pixel_nm), to_pixels, raster.shape)
+    if not len(xy):
+        return np.zeros((*raster.shape, 2), np.float32)
+    to_centres = np.column_stack([np.eye(2), np.full(2, -0.5)])
+    return splat(raster.to_pixels(xy), density_weights(xy, raster.pixel_nm, zoom), to_centres, raster.shape)
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-np.nan_to_num(logits).clip(-60, 60)))
 
 
 def blur(image: np.ndarray, sigma: float) -> np.ndarray:

@@ -26,6 +26,10 @@ class Outlines:
     inside: np.ndarray
     depth: np.ndarray
     cells: np.ndarray | None = None
+    proposed: np.ndarray | None = None
+    flat: np.ndarray | None = None
+    counts: object = None
+    unfamiliar: bool = False
 
 
 @dataclass(frozen=True, eq=False)

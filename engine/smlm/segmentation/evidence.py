@@ -1,0 +1,133 @@
+"""How much of a proposed cell's outline the data show: as a rim, or as a step down to the background.
+
+Lengths are in pixels of the sample's scale, at which a cell is some 40 across.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+DOUBTFUL_BELOW = 0.5  # of confidence: less than half of the outline shows
+
+_BEYOND, _RIM, _WITHIN = (-5.0, -1.0), (0.0, 3.0), (5.0, 9.0)  # bands of depth, with room between them for blur
+_SECTORS = 16
+_RIM_EVENNESS = 0.3  # of the rim's mean density: less is a gap, as between bright objects that happen to form a ring
+# Shares of the interior's sites that look like membrane. A mesh of filaments, or cells at a finer scale, has many.
+_CLEAR, _CROSSED = 0.3, 0.6
+_RIM_CONTRAST, _STEP_CONTRAST = 1.4, 2.0  # density ratios that count as showing
+# In standard errors. Outlines are drawn where the data suggest them, so chance alone reaches about 3.
+_CHANCE, _CERTAIN = 3.0, 5.0
+# Shares of an outline; the rest may be the field's edge. A rim sets the scale, so more of it must be seen.
+_LEAST_IN_VIEW, _LEAST_RIM_IN_VIEW = 0.4, 0.7
+_HOLLOW, _CLOSED = 6.0, 0.9  # a rim this many times as dense as the interior would show along this share of a cell
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`confidence`, from 0 to 1, is the share of the outline that shows, less what chance could explain.
+    `rim` is the same for a rim alone, and a `hollow` cell has next to nothing within it. `density` is in sites per
+    pixel, and `area` and `width` are in pixels."""
+
+    confidence: float
+    rim: float
+    hollow: bool
+    density: float
+    area: int
+    width: float
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Sites in each pixel, those of them that look like `membrane`, the pixels that were `imaged`, and the counts'
+    variance over their mean."""
+
+    image: np.ndarray
+    membrane: np.ndarray
+    imaged: np.ndarray
+    dispersion: float
+
+    @classmethod
+    def of(cls, image: np.ndarray, probability: np.ndarray, imaged: np.ndarray) -> "Counts":
+        return cls(image, image * probability, imaged, max(_dispersion(image, 2), _dispersion(image, 4), 1.0))
+
+    def excess(self, sites: float, area: float, other_sites: float, other_area: float) -> float:
+        """By how many standard errors the first density exceeds the other, from the likelihood ratio."""
+        if not area or not other_area or sites * other_area <= other_sites * area:
+            return 0.0
+        mean = (sites + other_sites) / (area + other_area)
+        gain = sum(n * np.log(n / (a * mean)) for n, a in ((sites, area), (other_sites, other_area)) if n)
+        return float(np.sqrt(2 * max(gain, 0) / self.dispersion))
+
+
+def _dispersion(image: np.ndarray, side: int) -> float:
+    """Blinks and nanoclusters make sites come in clumps. A chequered difference sees those, but hardly a rim."""
+    rows, columns = (size // (2 * side) for size in image.shape)
+    blocks = image[: 2 * side * rows, : 2 * side * columns].reshape(rows, 2, side, columns, 2, side).sum(axis=(2, 5))
+    chequer = blocks[:, 0, :, 0] + blocks[:, 1, :, 1] - blocks[:, 0, :, 1] - blocks[:, 1, :, 0]
+    totals = blocks.sum(axis=(1, 3))
+    return float(np.sum(chequer.astype(np.float64) ** 2 / totals.clip(1)) / max(np.count_nonzero(totals), 1))
+
+
+def padded(box: tuple[slice, ...], margin: int = 1 - int(_BEYOND[0])) -> tuple[slice, ...]:
+    return tuple(np.s_[max(side.start - margin, 0) : side.stop + margin] for side in box)
+
+
+def weigh_all(cells: np.ndarray, counts: Counts) -> dict[int, Evidence]:
+    boxes = {number: padded(box) for number, box in enumerate(ndimage.find_objects(cells), 1) if box}
+    return {number: weigh(cells[box] == number, box, counts) for number, box in boxes.items()}
+
+
+def weigh(mask: np.ndarray, box: tuple[slice, ...], counts: Counts) -> Evidence:
+    """The evidence for the cell `mask`, which covers the part `box` of the counts."""
+    image, imaged = counts.image[box], counts.imaged[box]
+    inward, outward = (_distance(side) for side in (mask | ~imaged, ~mask))
+    depth = np.where(mask, inward - 0.5, 0.5 - outward)
+    # Bands from outside: 1 beyond the outline, 3 the rim, 5 just within it.
+    edges = np.array([*_BEYOND, *_RIM, *_WITHIN])
+    slot = (np.searchsorted(edges, depth, "right") * imaged * _SECTORS + _sectors(mask)).ravel()
+    areas, sites = (np.bincount(slot, w, 7 * _SECTORS).reshape(7, -1)[[1, 3, 5]] for w in (None, image.ravel()))
+    area, width = int(mask.sum()), 2 * float(_distance(np.pad(mask, 1)).max())
+    density = float(image[mask].sum() / area)
+    if not areas[1].any():
+        return Evidence(0.0, 0.0, False, density, area, width)
+
+    # One sector alone holds few sites, so each is smoothed with its neighbours.
+    pooled_areas, pooled = (2 * each + np.roll(each, 1, 1) + np.roll(each, -1, 1) for each in (areas, sites))
+    beyond, rim, within = pooled / np.maximum(pooled_areas, 1)
+    is_rim = (rim > _RIM_CONTRAST * within) & (pooled_areas[2] > 0)
+    is_rim &= sites[1] > _RIM_EVENNESS * areas[1] * sites[1].sum() / areas[1].sum()
+    # Uneven illumination also falls off, but as steeply within the outline as across it.
+    is_step = (rim**2 > _STEP_CONTRAST * beyond * np.maximum(rim, within)) & (pooled_areas[0] > 0)
+    totals = list(zip(sites.sum(axis=1), areas.sum(axis=1), strict=True))
+    rim_sure, step_sure = (_sureness(counts.excess(*totals[1], *totals[other])) for other in (2, 0))
+    deep = mask & (depth > _WITHIN[0])
+    crossed = counts.membrane[box][deep].sum() / (image[deep].sum() + counts.dispersion)
+    rim_sure *= float(np.interp(crossed, (_CLEAR, _CROSSED), (1, 0)))
+    whole = np.count_nonzero(mask & (_distance(np.pad(mask & imaged, 1))[1:-1, 1:-1] - 0.5 < _RIM[1]))
+    in_view = areas[1].sum()
+    rim_share = areas[1] @ is_rim / in_view
+    if hollow := bool(totals[1][0] * totals[2][1] > _HOLLOW * totals[2][0] * totals[1][1]):
+        rim_sure *= min(rim_share / _CLOSED, 1) ** 2
+    shown = areas[1] @ np.maximum(is_rim * rim_sure, is_step * step_sure)
+    confidence = shown / max(in_view, _LEAST_IN_VIEW * whole)
+    rim_confidence = rim_sure * rim_share * in_view / max(in_view, _LEAST_RIM_IN_VIEW * whole)
+    return Evidence(float(confidence), float(rim_confidence), hollow, density, area, width)
+
+
+def _sureness(excess: float) -> float:
+    return float(np.clip((excess - _CHANCE) / (_CERTAIN - _CHANCE), 0, 1))
+
+
+def _distance(mask: np.ndarray) -> np.ndarray:
+    return cv2.distanceTransform(np.ascontiguousarray(mask).view(np.uint8), cv2.DIST_L2, 5)
+
+
+def _sectors(mask: np.ndarray) -> np.ndarray:
+    """Each pixel's sector about the middle, with a long cell first made round so that sectors are alike."""
+    m = cv2.moments(mask.view(np.uint8), binaryImage=True)
+    spread, axes = np.linalg.eigh(np.array([[m["mu20"], m["mu11"]], [m["mu11"], m["mu02"]]]) / m["m00"] + np.eye(2))
+    y, x = np.ogrid[: mask.shape[0], : mask.shape[1]]
+    u, v = (a * (x - m["m10"] / m["m00"]) + b * (y - m["m01"] / m["m00"]) for a, b in (axes / np.sqrt(spread)).T)
+    return ((np.arctan2(v, u) / (2 * np.pi) + 0.5) * _SECTORS).astype(int) % _SECTORS

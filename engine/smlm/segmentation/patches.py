@@ -1,0 +1,160 @@
+"""The patches of a field that are stained above its background, each outlined at the scale that its density allows.
+
+The images here say only whether a pixel is occupied, so that a bead, a nanocluster or a much-blinking molecule weighs
+no more than one molecule. A patch is found in coarse pixels and drawn again in finer ones while it holds together.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from engine.smlm.rendering import Bounds, Raster
+from engine.smlm.segmentation.density import blur, one_per_square
+
+_FINEST_NM, _COARSEST_NM = 30.0, 1600.0  # pixels: a twentieth of a bacterium's width, and of a spread cell's
+_SIGMA = 2.0  # pixels of smoothing
+_LEAST_OCCUPANCY = 0.13  # below this, chance gaps break a patch up
+_ABOVE_BACKGROUND = 3.5  # standard deviations
+_CROWDED = 0.4  # an occupancy that leaves enough for pixels of half the area
+_BACKGROUND_OCCUPANCY = 0.3  # in the coarsest pixels: any more would leave no room for contrast
+_FEWEST_PIXELS = 20  # occupied ones, to show a shape
+_SOLID = 2.3  # least half-width in sigmas; a smoothed point or line is narrower
+_NARROWEST_NM = 450.0  # no cell is narrower, but origami and nanoclusters are
+_COMPACT = 0.75  # of the convex hull; an outline that covers less has probably leaked through a gap in the rim
+_KEPT = 0.9  # of a patch's sites, for finer outlines to replace it
+_SITES_PER_BLOCK = 80
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """`outline` is a polygon of (x, y) in nm, and `sites` counts those in it beyond the background's."""
+
+    outline: np.ndarray
+    area_nm2: float
+    width_nm: float
+    sites: float
+    solidity: float
+
+    def box(self, margin_nm: float) -> Bounds:
+        (left, top), (right, bottom) = self.outline.min(axis=0) - margin_nm, self.outline.max(axis=0) + margin_nm
+        return left, right, top, bottom
+
+
+class _Background:
+    """The sites in the emptiest quarter of the field, or in a bright part. Blocks are chosen by their neighbours, which leaves no bias."""
+
+    def __init__(self, sites: np.ndarray, extent: Bounds, bright: bool) -> None:
+        width, height = np.diff(extent)[::2]
+        side_nm = min(np.sqrt(width * height * _SITES_PER_BLOCK / len(sites)), min(width, height) / 6)
+        blocks = Raster(extent[0], extent[2], side_nm, (int(height / side_nm), int(width / side_nm)))
+        ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]])
+        around = ndimage.convolve(blocks.count(sites), ring, mode="mirror")
+        low, high = np.quantile(around, (0.6, 0.8) if bright else (0, 0.25), method="nearest")
+        quiet = (around >= low) & (around <= high)
+        self.sites, self.area_nm2 = sites[blocks.values_at(quiet, sites)], quiet.sum() * side_nm**2
+        self.per_nm2 = len(self.sites) / self.area_nm2
+        self.occupancy = cache(self._occupancy)
+
+    def _occupancy(self, pixel_nm: float) -> float:
+        return min(len(one_per_square(self.sites, pixel_nm)) * pixel_nm**2 / self.area_nm2, 1.0)
+
+    def threshold(self, pixel_nm: float, sigma: float) -> float:
+        share = self.occupancy(pixel_nm)
+        noise = np.sqrt(share * (1 - share) / (4 * np.pi * sigma**2))
+        return max(_LEAST_OCCUPANCY, share + _ABOVE_BACKGROUND * noise)
+
+
+def find_patches(xy: np.ndarray, extent: Bounds, *, bright: bool = False) -> list[Patch]:
+    """The patches that could hold a cell, from positions in nm within `extent`.
+
+    `bright` takes the background from a bright part of the field, as uneven illumination calls for.
+    """
+    sites = one_per_square(xy, _FINEST_NM / 1.5)
+    width, height = np.diff(extent)[::2]
+    if min(width, height) < _NARROWEST_NM or len(sites) < _FEWEST_PIXELS:
+        return []
+    background = _Background(sites, extent, bright)
+    pixel_nm = _COARSEST_NM
+    while pixel_nm > _FINEST_NM * 1.5 and (
+        background.occupancy(pixel_nm) > _BACKGROUND_OCCUPANCY or pixel_nm > max(width, height) / 24
+    ):
+        pixel_nm /= np.sqrt(2)
+    patches: list[Patch] = []
+    # Wide smoothing finds a faint cell, and fine pixels a small one.
+    for finer, sigma in ((1, _SIGMA), (1, 2 * _SIGMA), (2, _SIGMA), (4, _SIGMA)):
+        if finer > 1 and (pixel_nm / finer < _FINEST_NM or background.occupancy(2 * pixel_nm / finer) < 0.04):
+            break
+        raster = Raster.covering(extent, pixel_nm / finer)
+        taken = draw_patches(patches, raster) > 0
+        free = sites[~raster.values_at(taken, sites)]
+        patches += _patches_on(raster, free, background, extent, sigma, taken)
+    return patches
+
+
+def _patches_on(
+    raster: Raster, sites: np.ndarray, background: _Background, extent: Bounds, sigma: float, taken: np.ndarray | None
+) -> Iterator[Patch]:
+    pixel = raster.pixel_of(sites)
+    sites, pixel = sites[pixel >= 0], pixel[pixel >= 0]
+    occupied = np.zeros(raster.shape, np.float32)
+    occupied.flat[pixel] = 1
+    smooth = blur(occupied, sigma)
+    labels, count = ndimage.label(ndimage.binary_fill_holes(smooth > background.threshold(raster.pixel_nm, sigma)))
+    owner = labels.ravel()[pixel]
+    order, ends = np.argsort(owner, kind="stable"), np.bincount(owner, minlength=count + 1).cumsum()
+    enough = np.bincount(labels[occupied > 0], minlength=count + 1)
+    for number, box in enumerate(ndimage.find_objects(labels), 1):
+        own, mask = sites[order[ends[number - 1] : ends[number]]], labels[box] == number
+        if len(own) < _FEWEST_PIXELS or (taken is not None and taken[box][mask].any()):
+            continue
+        corner = raster.to_nm(np.array([box[1].start, box[0].start]))
+        patch = _measured(mask, corner, raster.pixel_nm, sigma, len(own), background)
+        solid = patch.width_nm >= max(2 * _SOLID * sigma * raster.pixel_nm, _NARROWEST_NM)
+        worth = _worth(patch) if solid and enough[number] >= _FEWEST_PIXELS else 0.0
+        finer: list[Patch] = []
+        pixel_nm = raster.pixel_nm / np.sqrt(2)
+        if pixel_nm >= _FINEST_NM and (not worth or np.quantile(smooth[box][mask], 0.75) > _CROWDED):
+            left, right, top, bottom = patch.box(2 * raster.pixel_nm)
+            around = max(left, extent[0]), min(right, extent[1]), max(top, extent[2]), min(bottom, extent[3])
+            finer = list(_patches_on(Raster.covering(around, pixel_nm), own, background, extent, sigma, None))
+        if sum(map(_worth, finer)) >= _KEPT * worth:
+            yield from finer
+        else:
+            yield patch
+
+
+def _worth(patch: Patch) -> float:
+    return patch.sites * min(1, patch.solidity / _COMPACT)
+
+
+def _measured(
+    mask: np.ndarray, corner: np.ndarray, pixel_nm: float, sigma: float, sites: int, background: _Background
+) -> Patch:
+    """The patch of a mask, with the gaps in its rim closed."""
+    reach = int(2 * sigma)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1, 2 * reach + 1))
+    closed = cv2.morphologyEx(np.pad(mask, reach + 1).view(np.uint8), cv2.MORPH_CLOSE, disc)
+    contour = max(cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)
+    cv2.fillPoly(closed, [contour], 1)
+    area_nm2 = np.count_nonzero(closed) * pixel_nm**2
+    return Patch(
+        outline=corner + (contour[:, 0] - reach - 0.5) * pixel_nm,
+        area_nm2=area_nm2,
+        width_nm=(2 * float(cv2.distanceTransform(closed, cv2.DIST_L2, 5).max()) - 1) * pixel_nm,
+        sites=max(sites - background.per_nm2 * area_nm2, 1.0),
+        solidity=cv2.contourArea(contour) / max(cv2.contourArea(cv2.convexHull(contour)), 1),
+    )
+
+
+def draw_patches(patches: Sequence[Patch], raster: Raster) -> np.ndarray:
+    """An image of the patches, numbered from 1."""
+    image = np.zeros(raster.shape, np.int32)
+    for number, patch in enumerate(patches, 1):
+        corners = raster.to_pixels(patch.outline) - 0.5
+        if len(corners := corners[np.isfinite(corners[:, 0])]):
+            cv2.fillPoly(image, [(16 * corners).round().astype(np.int32)], number, shift=4)
+    return image

@@ -1,0 +1,230 @@
+"""Finding a sample's scale, and its cells at that scale.
+
+The network knows cells some 40 pixels across, so the pixel's size is chosen to make them so. Sizes are tried on a
+window of the field, and the one is taken at which most of the window's sites lie in cells whose rims show.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from engine.running.progress import Progress, silent
+from engine.smlm.field import Field
+from engine.smlm.rendering import Bounds, Raster
+from engine.smlm.segmentation.basins import flood, without_small
+from engine.smlm.segmentation.density import blur, density_images, network_input, occupied_sites, one_per_square, sigmoid
+from engine.smlm.segmentation.evidence import Counts, weigh_all
+from engine.smlm.segmentation.model import Outlines
+from engine.smlm.segmentation.mosaic import imaged, raster_around
+from engine.smlm.segmentation.patches import Patch, draw_patches, find_patches
+from engine.smlm.segmentation.proposals import CLEAR_RIM, is_unfamiliar, rimmed, shown_cells, without_false_walls
+
+# From an input image to its logits; the flag asks for a quick answer rather than the best.
+Network = Callable[[np.ndarray, bool, Progress], np.ndarray]
+_Reading = tuple[np.ndarray, Outlines]
+
+_CELL_PIXELS, _NARROWEST_PIXELS = 40.0, 22.0  # the root of a cell's area, and a long cell's width
+_SMALLEST_CELL_PIXELS = 50
+_FINEST_NM, _COARSEST_NM = 25.0, 900.0  # pixels for cells 0.5 to 40 µm wide
+_TOLERATED = 1.45  # the factor in size within which the network does as well
+_STEP = 1.6  # between the sizes that are tried, so that one is well within that
+_WINDOW_PIXELS = 144
+_USUAL_PIXELS = 80_000  # a field this small is taken whole, since it will probably need no other scale
+_SPARSEST = 0.04  # sites per pixel, under which no rim could show
+_TISSUE_CELLS, _TISSUE_AREA = 9, 0.25  # so many cells with rims, over this share of the field, settle the scale
+_SPARSE_COVER = 0.2  # share of the field in patches, under which the background would set the typical density
+_CONVINCING, _SOME = 0.75, 0.15  # shares of a window's sites in cells with rims
+_SITES_ACROSS = 4  # a fine pixel, so that a dense rim does not fill them all
+_MARGIN_PIXELS = 10
+_OVERHANG_PIXELS = 2
+_NEVER = -30.0  # a logit
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """The cells with rims: how many, their shares of the stained sites and of the area, the share of the area
+    whose rims are clear, and the pixel to suit them."""
+
+    cells: int
+    sites: float
+    area: float
+    clear_area: float
+    pixel_nm: float
+
+
+@dataclass(frozen=True, eq=False)
+class _View:
+    """The field as the network sees it on one raster."""
+
+    raster: Raster
+    logits: np.ndarray
+    depth: np.ndarray
+    counts: Counts
+    proposed: np.ndarray
+    patches: np.ndarray
+
+    def fit(self) -> _Fit:
+        evidence = weigh_all(self.proposed, self.counts)
+        if not (sure := rimmed(evidence)):
+            return _Fit(0, 0.0, 0.0, 0.0, self.raster.pixel_nm)
+        areas, widths = np.array([(evidence[number].area, evidence[number].width) for number in sure]).T
+        inside, sites = np.isin(self.proposed, sure), self.counts.image
+        stained = sites[inside | (self.patches > 0)].sum() if self.patches.any() else sites.sum()
+        clear = sum(each.area for each in evidence.values() if each.rim >= CLEAR_RIM) / inside.size
+        pixel_nm = np.clip(self.raster.pixel_nm * _median(_pixel_for(areas, widths), areas), _FINEST_NM, _COARSEST_NM)
+        return _Fit(len(sure), sites[inside].sum() / stained, float(inside.mean()), clear, float(pixel_nm))
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    xy: np.ndarray
+    sites: np.ndarray
+    extent: Bounds
+    network: Network
+    trained_nm: float
+    patches: Sequence[Patch] = ()
+
+    @property
+    def cover(self) -> float:
+        return sum(patch.area_nm2 for patch in self.patches) / max(np.prod(np.diff(self.extent)[::2]), 1)
+
+    @property
+    def is_sparse(self) -> bool:
+        return 0 < self.cover < _SPARSE_COVER
+
+    def view(self, raster: Raster, quick: bool, progress: Progress = silent) -> _View:
+        in_field, patches = imaged(raster, self.extent), draw_patches(self.patches, raster)
+        densities = density_images(self.xy, raster, raster.pixel_nm / self.trained_nm)
+        if self.is_sparse and patches.any():
+            densities = _relative_to_patches(densities, patches)
+        logits = self.network(network_input(densities, np.ones(raster.shape, np.float32)), quick, progress)
+        depth = blur(sigmoid(logits[..., 2]), 1.0)
+        rows = self.xy[raster.pixel_of(self.xy) >= 0] if raster.pixel_nm < self.trained_nm else None
+        sites = self.sites if rows is None else one_per_square(rows, raster.pixel_nm / _SITES_ACROSS)
+        counts = Counts.of(raster.count(sites), sigmoid(logits[..., 0]), in_field)
+        inside = (logits[..., 1] > 0) & in_field
+        if self.is_sparse:
+            inside &= _widened(patches > 0)
+        proposed = without_small(flood(depth, inside), depth, _SMALLEST_CELL_PIXELS)
+        return _View(raster, logits, depth, counts, without_false_walls(proposed, counts), patches)
+
+    def window(self, pixel_nm: float) -> Raster:
+        """A part of the field about a typical stained place."""
+        middle = np.median(self.sites, axis=0)
+        if self.patches:
+            ranked = sorted(self.patches, key=lambda patch: patch.sites)
+            total = np.cumsum([patch.sites for patch in ranked])
+            middle = ranked[int(np.searchsorted(total, total[-1] / 2))].outline.mean(axis=0)
+        side = (_WINDOW_PIXELS - 0.5) * pixel_nm
+        low, high = np.reshape(self.extent, (2, 2)).T
+        start = np.maximum(np.minimum(middle - side / 2, high - side), low)
+        (left, top), (right, bottom) = start, np.minimum(start + side, high)
+        return Raster.covering((left, right, top, bottom), pixel_nm)
+
+    def patch_pixel_nm(self) -> float:
+        """The pixel that would suit if each patch were one cell."""
+        areas, widths, sites = np.array([(patch.area_nm2, patch.width_nm, patch.sites) for patch in self.patches]).T
+        return float(np.clip(_median(_pixel_for(areas, widths), sites), _FINEST_NM, _COARSEST_NM))
+
+    def fits(self, coarsest_nm: float, finest_nm: float) -> Iterator[_Fit]:
+        """Those of a window at each size in turn, while there are enough sites to see a rim."""
+        pixel_nm = min(coarsest_nm, min(np.diff(self.extent)[::2]) / _NARROWEST_PIXELS)
+        while pixel_nm >= finest_nm:
+            raster = self.window(pixel_nm)
+            counts, stained = raster.count(self.sites), draw_patches(self.patches, raster) > 0
+            if (counts[stained] if stained.any() else counts).mean() < _SPARSEST:
+                return
+            yield self.view(raster, quick=True).fit()
+            pixel_nm /= _STEP
+
+    def scaled(self) -> tuple["_Sample", float | None]:
+        """The sample with the patches that stand, and its pixel; None if it has neither patches nor rims."""
+        start_nm = _COARSEST_NM / np.sqrt(_STEP)
+        if self.is_sparse:
+            # Small patches may be only the brightest stretches of large cells' membranes.
+            whole = replace(self, patches=())
+            for fit in whole.fits(start_nm, _STEP**2 * self.patch_pixel_nm()):
+                if fit.clear_area >= _TISSUE_AREA:
+                    return whole, fit.pixel_nm
+            start_nm = self.patch_pixel_nm()
+        best = _Fit(0, _SOME, 0.0, 0.0, 0.0)
+        for fit in self.fits(start_nm, _FINEST_NM):
+            if (best := max(best, fit, key=lambda each: each.sites)).sites >= _CONVINCING:
+                break
+        return self, best.pixel_nm or (self.patch_pixel_nm() if self.patches else None)
+
+    def read(self, usual: _View | None, progress: Progress) -> _Reading:
+        """`usual` is the whole field at the trained size, if that has been computed."""
+        sample, pixel_nm = self.scaled()
+        if pixel_nm is None:
+            return _concluded(usual or _nothing(sample))
+        pixel_nm = self.trained_nm if _alike(pixel_nm, self.trained_nm) else pixel_nm
+        if usual and pixel_nm == self.trained_nm and not sample.is_sparse:
+            return _concluded(replace(usual, patches=draw_patches(sample.patches, usual.raster)))
+        boxes = [patch.box(_MARGIN_PIXELS * pixel_nm) for patch in sample.patches] if sample.is_sparse else [self.extent]
+        return _concluded(sample.view(raster_around(boxes, self.extent, pixel_nm), False, progress))
+
+
+def _pixel_for(areas: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    return np.minimum(np.sqrt(areas) / _CELL_PIXELS, widths / _NARROWEST_PIXELS)
+
+
+def _median(values: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def _alike(pixel_nm: float, other_nm: float) -> bool:
+    return 1 / _TOLERATED < pixel_nm / other_nm < _TOLERATED
+
+
+def _widened(mask: np.ndarray) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * _OVERHANG_PIXELS + 1,) * 2, np.uint8)).view(bool)
+
+
+def _relative_to_patches(densities: np.ndarray, patches: np.ndarray) -> np.ndarray:
+    """Each patch over its own mean density, so that a faint cell is seen as well as a bright one."""
+    sizes = np.bincount(patches.ravel())
+    means = np.stack([np.bincount(patches.ravel(), plane.ravel()) / sizes.clip(1) for plane in densities.T.mT], axis=1)
+    means[0] = np.median(means[1:][sizes[1:] > 0], axis=0)
+    return (densities / np.maximum(means, 1e-6)[patches]).astype(np.float32)
+
+
+def read_sample(field: Field, network: Network, trained_nm: float, progress: Progress) -> _Reading:
+    """The logits of membrane, which is claimed only on cells with rims, and the cells. Both lie on the same raster."""
+    extent = field.extent
+    (left, right, top, bottom), (x, y) = extent, field.xy.T
+    within = (x >= left) & (x <= right) & (y >= top) & (y <= bottom)
+    xy = field.xy if within.all() else field.xy[within]
+    sample = _Sample(xy, occupied_sites(xy), extent, network, trained_nm)
+    usual = None
+    if np.prod(Raster.over(field, trained_nm).shape) <= _USUAL_PIXELS:
+        usual = sample.view(Raster.over(field, trained_nm), quick=False)
+        fit = usual.fit()
+        if fit.cells >= _TISSUE_CELLS and fit.area >= _TISSUE_AREA and _alike(fit.pixel_nm, trained_nm):
+            return _concluded(usual)
+
+    progress(0, "Finding the sample's scale")
+    membrane, outlines = replace(sample, patches=(patches := find_patches(xy, extent))).read(usual, progress)
+    if patches and not outlines.inside.any() and not outlines.unfamiliar:
+        # Those patches may have been the illumination's, and have hidden the cells.
+        if (sample := replace(sample, patches=find_patches(xy, extent, bright=True))).is_sparse:
+            return sample.read(usual, progress)
+    return membrane, outlines
+
+
+def _nothing(sample: _Sample) -> _View:
+    raster = Raster.fitting(sample.extent, 2 * _WINDOW_PIXELS)
+    blank = np.zeros(raster.shape, np.int32)
+    counts = Counts.of(raster.count(sample.sites), blank, blank == 0)
+    return _View(raster, np.zeros((*raster.shape, 3), np.float32), blank.astype(np.float32), counts, blank, blank)
+
+
+def _concluded(view: _View) -> _Reading:
+    cells, flat = shown_cells(view.proposed, view.patches, view.counts)
+    if unfamiliar := is_unfamiliar(cells, flat, view.counts):
+        cells, flat = np.zeros_like(cells), np.zeros_like(flat)
+    may_be_rim = _widened((cells > 0) & ~flat) & ~flat
+    outlines = Outlines(view.raster, cells > 0, view.depth, proposed=cells, flat=flat, counts=view.counts, unfamiliar=unfamiliar)
+    return np.where(may_be_rim, view.logits[..., 0], np.float32(_NEVER)), outlines
