@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import os
 import threading
 from dataclasses import dataclass
 from types import ModuleType
@@ -25,6 +26,7 @@ class Entry:
 # By address. A page's module, and the libraries behind it, do not delay the server's start.
 PAGES = {
     "home": Entry("", "Home", "home", "pages.home"),
+    "workspace": Entry("", "Workspace", "folder_open", "pages.workspace"),
     "designer": Entry("AFM", "SimAFM designer", "tune", "pages.afm.designer", "See how a structure will look"),
     "quality-map": Entry(
         "AFM", "Quality map", "grid_on", "pages.afm.quality_map", "Find the tip and pixel size you need"
@@ -99,5 +101,7 @@ def show_current_page() -> None:
     st.html(_STYLE)
     with st.container(key="invisible"):
         st.html(REPLACE_HISTORY_ENTRY, unsafe_allow_javascript=True)
+    if note := os.environ.get("NANOLOUPE_WORKSPACE_NOTE"):
+        st.warning(note, icon=":material/warning:")
     current.run()
     _load_the_rest()
