@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import pandas as pd
 
-from benchmarks import known_cells
-from benchmarks.scores import cell_f1
+from benchmarks import known_cells, known_samples
+from benchmarks.scores import aucnpr, cell_f1
 from benchmarks.timing import best_time, data_folder, duration, print_table
 from engine.smlm import Field, read_field
 from engine.smlm.annotation import MEMBRANE, label_mask
@@ -59,10 +60,39 @@ def cell_rows() -> Iterator[tuple[str, str, str]]:
         yield name, f"{np.mean(scores):.3f}", f"{min(scores):.3f}"
 
 
+def _sample_row(name: str, made: list[tuple[pd.DataFrame, np.ndarray, np.ndarray]]) -> tuple[str, ...]:
+    """`made` holds each field's table, with its rows' true cells and membrane."""
+    fields = [segment(Field(table[["x", "y"]])) for table, _, _ in made]
+    pairs = [(field.table, cell, rim) for field, (_, cell, rim) in zip(fields, made, strict=True)]
+    f1 = [cell_f1(cell, table["cell"].to_numpy(), smallest=100) for table, cell, _ in pairs if cell.any()]
+    rims = [aucnpr(rim, table["membrane_probability"]) for table, _, rim in pairs if rim.any()]
+    found = sum(field.history.outcome["cells"] for field in fields)
+    scores = (f"{np.mean(each):.3f} ({min(each):.2f})" if each else "" for each in (f1, rims))
+    return name, str(len(fields)), str(found), *scores
+
+
+def sample_rows() -> Iterator[tuple[str, ...]]:
+    for name in known_samples.SAMPLES:
+        yield _sample_row(name, [known_samples.make(name, UNTUNED_SEED + index) for index in range(5)])
+    glasses = (known_samples.Sample(0, 0, 0, 0, 0, (0, 0, density)) for density in (0.02, 0.2, 0.7, 5, 20, 80))
+    yield _sample_row("glass, 0.02 to 80 molecules/µm²", [known_samples.make(each, UNTUNED_SEED) for each in glasses])
+    tables = map(pd.read_csv, sorted((data_folder() / "smlm" / "samples").glob("ecoli_*.csv.gz")))
+    yield _sample_row("real E. coli", [(table, table["true_cell"].to_numpy(), np.zeros(1, bool)) for table in tables])
+
+
+def sparse_fields() -> dict[str, Field]:
+    """100,000 rows over 1 mm²."""
+    rng, (rods, cell, _) = np.random.default_rng(0), known_samples.make("rods", UNTUNED_SEED)
+    apart = rods[["x", "y"]].to_numpy() + rng.uniform(0, 960_000, (cell.max() + 1, 2))[cell]
+    layouts = {"at random": rng.uniform(0, 1e6, (100_000, 2)), "in 14 rods on a background": apart[cell > 0]}
+    filled = {name: np.vstack([xy, rng.uniform(0, 1e6, (100_000 - len(xy), 2))]) for name, xy in layouts.items()}
+    return {f"1 mm², {name}": Field(pd.DataFrame(xy, columns=["x", "y"])) for name, xy in filled.items()}
+
+
 def speed_rows(test: list[Field], training: list[Field]) -> Iterator[tuple[str, str]]:
     usual = max(test, key=len)
     small, large = (simulate_field(5, size_nm=size).field for size in ((20_000, 20_000), (200_000, 200_000)))
-    for name, field in (("20 x 20 µm", small), ("50 x 80 µm", usual), ("200 x 200 µm", large)):
+    for name, field in {"20 x 20 µm": small, "50 x 80 µm": usual, "200 x 200 µm": large, **sparse_fields()}.items():
         seconds = best_time(lambda field=field: segment(field), 1 if field is large else 3)
         yield f"Segment {name}, {len(field):,} rows", duration(seconds)
 
@@ -84,6 +114,7 @@ def main() -> None:
     rows = ((name, *membrane_scores(shipped, list(map(change, test)))) for name, change in CHANGES.items())
     print_table(("Test fields", "AUCNPR", "F1"), rows)
     print_table(("Known cells", "Mean cell F1", "Lowest"), cell_rows())
+    print_table(("Sample", "Fields", "Cells", "Cell F1 (lowest)", "AUCNPR (lowest)"), sample_rows())
     print_table(("Work", "Time"), speed_rows(test, training))
 
 

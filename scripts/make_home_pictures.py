@@ -34,7 +34,7 @@ def smlm_picture() -> Image.Image:
     raster = Raster(12_000, 2_000, 30_000 / SIDE, (SIDE, SIDE))
     plain = field_picture(field, raster)
     sheet = Image.new("RGB", (2 * SIDE + GAP, SIDE), "white")
-    for index, picture in enumerate((plain, with_cells(plain, raster, regions))):
+    for index, picture in enumerate((plain, with_cells(plain, raster, regions, range(1, regions.cells.max() + 1)))):
         sheet.paste(Image.fromarray(with_scale_bar(picture, raster)), (index * (SIDE + GAP), 0))
     return sheet
 

@@ -14,7 +14,7 @@ from scripts.varied_cells import PIXEL_NM, SIDE, between, texture
 
 
 class Kind(NamedTuple):
-    """Ranges to draw from. `cover` is the share of the field in cells, and under a `spacing` of 1 they press together."""
+    """Ranges to draw from. `cover` is the share of the field in cells; under a `spacing` of 1 they touch."""
 
     width_nm: tuple[float, float]
     elongation: tuple[float, float]

@@ -9,7 +9,8 @@ from PIL import ImageColor
 from engine.figures.fields import outline, tint
 from engine.figures.style import BLUE, GREEN, ORANGE, PINK, RED, SKY, YELLOW
 from engine.smlm.rendering import Raster
-from engine.smlm.segmentation.pipeline import Regions, resample
+from engine.smlm.segmentation.mosaic import resample
+from engine.smlm.segmentation.pipeline import Regions
 
 _CELL_COLOURS = np.array([ImageColor.getrgb(colour) for colour in (BLUE, ORANGE, GREEN, PINK, SKY, RED)], np.uint8)
 _BAR = (120, 10)  # the colour bar's length and thickness, in pixels
@@ -17,7 +18,7 @@ _BAR = (120, 10)  # the colour bar's length and thickness, in pixels
 
 def probability_picture(probability: np.ndarray, source: Raster, raster: Raster) -> np.ndarray:
     """Probability in the colours of Inferno, with a bar from 0 to 1 at the top left."""
-    levels = _onto(np.round(255 * probability).astype(np.uint8), source, raster)
+    levels = resample(np.round(255 * probability).astype(np.uint8), source, raster, extend=False)
     length, thickness = _BAR
     bar = levels[12 : 12 + thickness, 32 : 32 + length]
     bar[:] = np.linspace(0, 255, length)[: bar.shape[1]]
@@ -29,20 +30,14 @@ def probability_picture(probability: np.ndarray, source: Raster, raster: Raster)
 
 def with_mask(picture: np.ndarray, raster: Raster, mask: np.ndarray, source: Raster) -> np.ndarray:
     """The picture with `mask`, which lies on `source`, in yellow."""
-    return tint(picture, _onto(mask, source, raster), YELLOW, 0.45)
+    return tint(picture, resample(mask, source, raster, extend=False), YELLOW, 0.45)
 
 
-def with_cells(picture: np.ndarray, raster: Raster, regions: Regions, picked: Collection[int] = ()) -> np.ndarray:
-    """The picture with its membrane, and each cell outlined. If some are picked, only those are filled."""
-    cells, numbers = _onto(regions.cells, regions.raster, raster), np.arange(regions.cells.max() + 1)
-    filled = np.isin(numbers, list(picked)) if picked else numbers > 0
-    fills = (_CELL_COLOURS[numbers % len(_CELL_COLOURS)] * 0.3 * filled[:, None]).astype(np.uint8)
-    lit = cv2.add(picture, fills.take(cells, axis=0))
-    return outline(with_mask(lit, raster, regions.membrane, regions.raster), cells)
-
-
-def _onto(image: np.ndarray, source: Raster, target: Raster) -> np.ndarray:
-    """As `resample`, but zero beyond the image."""
-    (rows, columns), pixel = source.shape, source.pixel_nm
-    wider = Raster(source.x_nm - pixel, source.y_nm - pixel, pixel, (rows + 2, columns + 2))
-    return resample(np.pad(image, 1), wider, target)
+def with_cells(picture: np.ndarray, raster: Raster, regions: Regions, filled: Collection[int]) -> np.ndarray:
+    """The picture with its membrane, each cell outlined, and the `filled` cells in colour."""
+    cells, membrane = regions.on(raster)
+    numbers = np.arange(cells.max() + 1)
+    fills = (_CELL_COLOURS[numbers % len(_CELL_COLOURS)] * 0.3 * np.isin(numbers, list(filled))[:, None]).astype(
+        np.uint8
+    )
+    return outline(tint(cv2.add(picture, fills.take(cells, axis=0)), membrane, YELLOW, 0.45), cells)

@@ -22,7 +22,7 @@ from engine.workspace.smlm.segmenting import Draft, segment_all
 from pages.navigation import link_to, page
 from pages.smlm.display import choose_display
 from pages.smlm.field_picker import available_fields, choose_field, load, pick_field, without_raw_example
-from pages.smlm.segment_parts import choices
+from pages.smlm.segment_parts import choices, regions
 from pages.smlm.segment_parts.canvas import LAYERS, Layer, show_canvas
 from pages.smlm.viewer import field_viewer
 from pages.widgets.files import download
@@ -47,7 +47,8 @@ def show() -> None:
         return
     field, datasets = load(dataset), without_raw_example(available_fields(dataset))
     with st.container():
-        kept = Kept(SEGMENT_CHOICE, dataset, address=("model", "threshold", "outlines", "smallest_cell_um2"))
+        address = "model", "threshold", "outlines", "smallest_cell_um2", "least_confidence"
+        kept = Kept(SEGMENT_CHOICE, dataset, address=address)
         view = Kept(Decision("segment page", _View))
     model = draft = None
     with st.sidebar:
@@ -67,6 +68,8 @@ def show() -> None:
         else:
             st.info(f"The model {plain(kept.value.model)} lacks its files: add them in the sidebar, or choose another.")
     if draft:
+        with st.sidebar:
+            regions.offer_import(draft)
         _show_draft(draft, datasets, view, looks, log)
     else:
         field_viewer(field, key="unsegmented", scene=dataset.id, looks=looks, log=log)
@@ -99,8 +102,9 @@ def _offer_more(draft: Draft) -> None:
             "Table (Parquet)",
             lambda: as_bytes(write_field, draft.table()),
             f"{draft.dataset.name}-segmented.parquet",
-            help="Every row, with the columns membrane_probability, membrane and cell.",
+            help="Every row, with the columns membrane_probability, membrane, cell and cell_confidence.",
         )
+        regions.offer_exports(draft)
         help_ = "Makes this prediction the field's tracing, to correct and train on. Undo there restores the old one."
         if st.button("Correct on the Annotate page", icon=":material/draw:", help=help_):
             draft.send_for_tracing()

@@ -1,6 +1,7 @@
 """The shipped model, Otsu, and the columns that `segment` adds."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from benchmarks import known_cells
 from benchmarks.scores import aucnpr, cell_f1
 from engine.errors import InputError
+from engine.running.progress import silent
 from engine.smlm import Field, read_field
 from engine.smlm.field import identity
 from engine.smlm.rendering import Raster
@@ -22,7 +24,7 @@ from engine.smlm.segmentation.training import probabilities
 from engine.smlm.segmentation.truth import truths
 from engine.smlm.simulation import simulate_field
 
-ADDED = ["membrane_probability", "membrane", "cell"]
+ADDED = ["membrane_probability", "membrane", "cell", "cell_confidence"]
 
 
 @pytest.fixture(scope="module")
@@ -104,8 +106,8 @@ def test_tiles_leave_no_seams(known):
     model, size = replace(open_model("shipped"), views=2), SIZES["compact"]
     raster = Raster.covering(known[0].bounds, 150.0)
     image = network_input(density_images(known[0].xy, raster), np.ones(raster.shape, np.float32))
-    tiled = map_tiles(model._logits, image, 11 * size.stride, size.reach)
-    np.testing.assert_allclose(tiled, model._logits(image), atol=1e-3)
+    whole = partial(model._logits, quick=False, progress=silent)
+    np.testing.assert_allclose(map_tiles(whole, image, 11 * size.stride, size.reach), whole(image), atol=1e-3)
 
 
 @pytest.mark.parametrize("xy", [[[5.0, 7.0]], [[0.0, 0.0]] * 9, [[0.0, y] for y in range(0, 30_000, 40)]])

@@ -15,9 +15,9 @@ from engine.running.batch import run_batch, run_each
 from engine.running.progress import Progress
 from engine.running.scheduler import connect
 from engine.smlm.formats import read_field, without_sidecars
+from engine.smlm.segmentation.batches import segment_file
 from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import open_model
-from engine.smlm.segmentation.pipeline import segment_file
 from engine.smlm.segmentation.settings import SHIPPED, SegmentSettings
 from engine.smlm.words import counted
 from engine.storing.files import writing
@@ -49,9 +49,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=defaults.outlines,
         help="outline cells with the shipped network (the default), or from the model's membrane alone",
     )
+    parser.add_argument("--smallest-cell", type=float, metavar="UM2", help="in µm² (to suit the sample's scale)")
     parser.add_argument(
-        "--smallest-cell", type=float, default=defaults.smallest_cell_um2, metavar="UM2", help="in µm² (%(default)s)"
+        "--least-confidence",
+        type=share,
+        default=defaults.least_confidence,
+        metavar="P",
+        help="a cell under this is doubtful, and is not analysed (%(default)s)",
     )
+    parser.add_argument("--regions", type=Path, metavar="FILE", help="take the cells from Fiji ROIs or a label image")
+    parser.add_argument("--region-pixel", type=float, metavar="NM", help="their pixel, if the file does not state it")
+    parser.add_argument("--export-regions", action="store_true", help="also write STEM.rois.zip and STEM.labels.tif")
     model_options.add_weights(parser, f"Cellpose's LC1 weights, for {_CELLPOSE}")
     add_table_options(parser)
     add_scheduler(parser)
@@ -62,13 +70,23 @@ def run(args: argparse.Namespace) -> int:
         return _export_for_ilastik(args)
     if args.weights and args.model != _CELLPOSE:
         args.parser.error(f"--weights goes with --model {_CELLPOSE}; give your own model with --model")
-    settings = SegmentSettings(args.threshold, args.outlines, args.smallest_cell)
+    if args.regions and len(without_sidecars(args.tables)) > 1:
+        args.parser.error("--regions belong to one field, so give one table")
+    if args.region_pixel is not None and not args.regions:
+        args.parser.error("--region-pixel goes with --regions")
+    settings = SegmentSettings(args.threshold, args.outlines, args.smallest_cell, args.least_confidence)
+    regions, suffixes = None, [".parquet"]
+    if args.regions or args.export_regions:
+        from engine.smlm.segmentation.exchange import LABEL_SUFFIX, ROI_SUFFIX, read_regions
+
+        regions = read_regions(args.regions, args.region_pixel) if args.regions else None
+        suffixes += [ROI_SUFFIX, LABEL_SUFFIX] * args.export_regions
     with connect(args.scheduler) as executor, terminal_progress() as progress:
-        read = partial(read_field, **table_options(args))
-        task = partial(segment_file, read=read, model=_chosen_model(args, progress), settings=settings)
+        read, model = partial(read_field, **table_options(args)), _chosen_model(args, progress)
+        task = partial(segment_file, read=read, model=model, settings=settings, regions=regions)
         tables = without_sidecars(args.tables)
         outcomes = run_batch(
-            task, tables, args.output, [".parquet"], command="segment", executor=executor, progress=progress
+            task, tables, args.output, suffixes, command="segment", executor=executor, progress=progress
         )
     return report_batch(outcomes, args, _describe)
 

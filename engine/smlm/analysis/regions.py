@@ -12,7 +12,7 @@ from engine.smlm.analysis.footprints import Footprints
 from engine.smlm.analysis.masks import RegionMask
 from engine.smlm.analysis.settings import INTERIOR, MEMBRANE, WHOLE
 from engine.smlm.field import Field
-from engine.smlm.segmentation.recorded import picked_cells
+from engine.smlm.segmentation.recorded import doubtful_cells, footprint_cells, picked_cells
 
 _MOST_CELLS = 10_000
 
@@ -71,20 +71,21 @@ class Division:
 def divide(field: Field, cells: Collection[int] | None = None) -> Division:
     """Split the chosen cells by the columns `membrane` and `cell`, or failing those `gt_label` and `pred_label`.
 
-    Without `cells`, those picked when the field was segmented are used, or else all. A table without cells is
-    one cell, and a cell without membrane labels is one region.
+    Without `cells`, those picked when the field was segmented are used, or else all but the doubtful. A table without
+    cells is one cell. A footprint is one region, and so is every cell of a table without membrane labels.
     """
     membrane_column = next((name for name in ("membrane", "gt_label") if name in field.table), None)
     cell_column = next((name for name in ("cell", "pred_label") if name in field.table), None)
     on_membrane = _numbers(field, membrane_column) == (_traced_number(field) if membrane_column == "gt_label" else 1)
     cell_of = np.maximum(_numbers(field, cell_column), 0)
-    names = (MEMBRANE, INTERIOR) if on_membrane.any() else (WHOLE,)
     present = np.setdiff1d(pd.unique(cell_of), [0]).astype(np.int64)
     chosen = _choose_cells(field, present, cells)
-    regions = [Region(int(cell), name) for cell in chosen for name in names]
+    divided = on_membrane.any() & ~np.isin(chosen, list(footprint_cells(field)))
+    names = [(MEMBRANE, INTERIOR) if each else (WHOLE,) for each in divided]
+    regions = [Region(int(cell), name) for cell, own in zip(chosen, names, strict=True) for name in own]
 
     place = np.searchsorted(chosen, cell_of).clip(max=len(chosen) - 1)
-    labels = place * len(names) + (~on_membrane if len(names) == 2 else 0)
+    labels = (np.arange(len(chosen)) + divided.cumsum() - divided)[place] + (divided[place] & ~on_membrane)
     labels = np.where(chosen[place] == cell_of, labels, len(regions)).astype(np.uint16)
     sizes = np.bincount(labels, minlength=len(regions))[: len(regions)]
     rows = np.argsort(labels, kind="stable")[: sizes.sum()]
@@ -92,7 +93,7 @@ def divide(field: Field, cells: Collection[int] | None = None) -> Division:
 
     masks = _estimated_masks(Footprints(field.xy, labels), points)
     regions = [replace(region, mask=mask) for region, mask in zip(regions, masks, strict=True)]
-    columns = membrane_column if len(names) == 2 else None, cell_column if chosen[0] else None
+    columns = membrane_column if divided.any() else None, cell_column if chosen[0] else None
     return Division(regions, points, field.channels[rows], *columns, len(present))
 
 
@@ -124,6 +125,12 @@ def _choose_cells(field: Field, present: np.ndarray, cells: Collection[int] | No
         raise InputError(f"{len(present):,} cells is over the limit of {_MOST_CELLS:,} in one field.")
     if cells is None:
         cells = picked_cells(field)
+    if (
+        cells is None
+        and len(present)
+        and not len(present := np.setdiff1d(present, list(doubtful_cells(field))).astype(int))
+    ):
+        raise InputError("all its cells are doubtful; pick some on the Segment page, or lower the least confidence.")
     if cells is None:
         return present if len(present) else np.zeros(1, np.int64)
     if not len(chosen := np.intersect1d(present, list(cells)).astype(np.int64)):

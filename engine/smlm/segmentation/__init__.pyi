@@ -2,6 +2,7 @@ from .edits import CellEdit as CellEdit
 from .evaluation import Evaluation as Evaluation
 from .evaluation import EvaluationSettings as EvaluationSettings
 from .evaluation import evaluate as evaluate
+from .exchange import read_regions as read_regions
 from .ilastik import open_ilastik as open_ilastik
 from .model import Model as Model
 from .model import Prediction as Prediction
@@ -11,7 +12,9 @@ from .model_files import write_model as write_model
 from .otsu import Otsu as Otsu
 from .pipeline import Regions as Regions
 from .pipeline import segment as segment
+from .recorded import doubtful_cells as doubtful_cells
 from .recorded import edge_cells as edge_cells
+from .recorded import footprint_cells as footprint_cells
 from .recorded import picked_cells as picked_cells
 from .settings import SegmentSettings as SegmentSettings
 from .training import TrainSettings as TrainSettings

@@ -32,9 +32,7 @@ def without_small(cells: np.ndarray, depth: np.ndarray, fewest_pixels: float) ->
 
 def renumbered(cells: np.ndarray) -> np.ndarray:
     """The same cells, numbered from 1 without gaps."""
-    present = np.bincount(cells.ravel()) > 0
-    present[0] = False
-    return (present.cumsum() * present).astype(np.int32)[cells]
+    return np.searchsorted(np.unique(np.append(cells, 0)), cells).astype(np.int32)
 
 
 def areas(labels: np.ndarray) -> np.ndarray:

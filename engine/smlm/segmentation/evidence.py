@@ -9,14 +9,13 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-DOUBTFUL_BELOW = 0.5  # of confidence: less than half of the outline shows
-
 _BEYOND, _RIM, _WITHIN = (-5.0, -1.0), (0.0, 3.0), (5.0, 9.0)  # bands of depth, with room between them for blur
 _SECTORS = 16
 _RIM_EVENNESS = 0.3  # of the rim's mean density: less is a gap, as between bright objects that happen to form a ring
 # Shares of the interior's sites that look like membrane. A mesh of filaments, or cells at a finer scale, has many.
 _CLEAR, _CROSSED = 0.3, 0.6
 _RIM_CONTRAST, _STEP_CONTRAST = 1.4, 2.0  # density ratios that count as showing
+_CLEAR_STEP = 3.0  # all round; an outline that follows the noise reaches 2
 # In standard errors. Outlines are drawn where the data suggest them, so chance alone reaches about 3.
 _CHANCE, _CERTAIN = 3.0, 5.0
 # Shares of an outline; the rest may be the field's edge. A rim sets the scale, so more of it must be seen.
@@ -27,11 +26,12 @@ _HOLLOW, _CLOSED = 6.0, 0.9  # a rim this many times as dense as the interior wo
 @dataclass(frozen=True)
 class Evidence:
     """`confidence`, from 0 to 1, is the share of the outline that shows, less what chance could explain.
-    `rim` is the same for a rim alone, and a `hollow` cell has next to nothing within it. `density` is in sites per
-    pixel, and `area` and `width` are in pixels."""
+    `rim` is the same for a rim alone, and `rim_in_view` however little of the cell the field holds. A `hollow` cell has
+    next to nothing within it. `density` is in sites per pixel, and `area` and `width` are in pixels."""
 
     confidence: float
     rim: float
+    rim_in_view: float
     hollow: bool
     density: float
     area: int
@@ -59,6 +59,20 @@ class Counts:
         mean = (sites + other_sites) / (area + other_area)
         gain = sum(n * np.log(n / (a * mean)) for n, a in ((sites, area), (other_sites, other_area)) if n)
         return float(np.sqrt(2 * max(gain, 0) / self.dispersion))
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """The `cells` that the data show, as a numbered image, and the `flat` pixels of those with no rim.
+
+    `zoom` is the size of the cells over that of the paper's. An `unfamiliar` sample is given no cells.
+    """
+
+    cells: np.ndarray
+    flat: np.ndarray
+    counts: Counts
+    zoom: float
+    unfamiliar: bool
 
 
 def _dispersion(image: np.ndarray, side: int) -> float:
@@ -91,7 +105,7 @@ def weigh(mask: np.ndarray, box: tuple[slice, ...], counts: Counts) -> Evidence:
     area, width = int(mask.sum()), 2 * float(_distance(np.pad(mask, 1)).max())
     density = float(image[mask].sum() / area)
     if not areas[1].any():
-        return Evidence(0.0, 0.0, False, density, area, width)
+        return Evidence(0.0, 0.0, 0.0, False, density, area, width)
 
     # One sector alone holds few sites, so each is smoothed with its neighbours.
     pooled_areas, pooled = (2 * each + np.roll(each, 1, 1) + np.roll(each, -1, 1) for each in (areas, sites))
@@ -102,6 +116,8 @@ def weigh(mask: np.ndarray, box: tuple[slice, ...], counts: Counts) -> Evidence:
     is_step = (rim**2 > _STEP_CONTRAST * beyond * np.maximum(rim, within)) & (pooled_areas[0] > 0)
     totals = list(zip(sites.sum(axis=1), areas.sum(axis=1), strict=True))
     rim_sure, step_sure = (_sureness(counts.excess(*totals[1], *totals[other])) for other in (2, 0))
+    step = totals[1][0] * totals[0][1] / max(totals[0][0] * totals[1][1], 1)
+    step_sure *= float(np.interp(step, (_STEP_CONTRAST, _CLEAR_STEP), (0, 1)))
     deep = mask & (depth > _WITHIN[0])
     crossed = counts.membrane[box][deep].sum() / (image[deep].sum() + counts.dispersion)
     rim_sure *= float(np.interp(crossed, (_CLEAR, _CROSSED), (1, 0)))
@@ -113,7 +129,7 @@ def weigh(mask: np.ndarray, box: tuple[slice, ...], counts: Counts) -> Evidence:
     shown = areas[1] @ np.maximum(is_rim * rim_sure, is_step * step_sure)
     confidence = shown / max(in_view, _LEAST_IN_VIEW * whole)
     rim_confidence = rim_sure * rim_share * in_view / max(in_view, _LEAST_RIM_IN_VIEW * whole)
-    return Evidence(float(confidence), float(rim_confidence), hollow, density, area, width)
+    return Evidence(float(confidence), float(rim_confidence), float(rim_sure * rim_share), hollow, density, area, width)
 
 
 def _sureness(excess: float) -> float:

@@ -16,7 +16,14 @@ _METHODS = {
     "otsu": "Otsu's threshold on the logarithm of the image",
     "ilastik": "Ilastik",
 }
-_CORRECTIONS = {"add": "added seed", "remove": "removed seed", "merge": "merge", "erase": "erased cell"}
+_CORRECTIONS = {
+    "add": "added seed",
+    "remove": "removed seed",
+    "merge": "merge",
+    "erase": "erased cell",
+    "draw": "drawn region",
+    "import": "imported set of regions",
+}
 
 
 def _segmenting(steps: Sequence[History]) -> str:
@@ -28,28 +35,51 @@ def _segmenting(steps: Sequence[History]) -> str:
         f"{counted(sum(step.outcome.get('cells', 0) for step in group), 'cell')}."
         for how, group in alike.items()
     ]
+    sentences += _verdicts(steps)
     actions = Counter(edit["action"] for step in steps for edit in step.settings.get("edits", ()))
     if corrections := [counted(actions[action], noun) for action, noun in _CORRECTIONS.items() if actions[action]]:
         sentences.append(f"The cells include corrections by hand ({listed(corrections)}).")
     return " ".join(sentences)
 
 
+def _verdicts(steps: Sequence[History]) -> list[str]:
+    outcomes, sentences = [step.outcome for step in steps], []
+    if pixels := sorted({each["scale_pixel_nm"] for each in outcomes if each.get("scale_pixel_nm")}):
+        span = f"{pixels[0]}" + f" to {pixels[-1]}" * (len(pixels) > 1)
+        sentences.append(f"The pixel that suited the cells' size was {span} nm.")
+    if doubtful := sum(
+        len(set(each.get("doubtful_cells", ())) - set(each.get("picked_cells", ()))) for each in outcomes
+    ):
+        least = listed(
+            [f"{each:g}" for each in sorted({step.settings.get("least_confidence", 0) for step in steps} - {0})]
+        )
+        sentences.append(
+            f"{counted(doubtful, 'cell')} {was(doubtful)} doubtful and not picked for analysis (confidence, the share "
+            f"of the outline that shows as a rim or a step in density, under {least})."
+        )
+    if flat := sum(len(each.get("footprints", ())) for each in outcomes):
+        sentences.append(f"{counted(flat, 'cell')} showed no rim and {was(flat)} taken whole, with no membrane.")
+    if unfamiliar := sum(bool(each.get("unfamiliar")) for each in outcomes):
+        sentences.append(f"In {counted(unfamiliar, 'field')} the sample was unlike any that the shipped model knows.")
+    if empty := sum(each.get("cells") == 0 for each in outcomes):
+        sentences.append(f"{counted(empty, 'field')} showed no cells and {was(empty)} taken as one region each.")
+    return sentences
+
+
 def _how_segmented(step: History) -> str:
     asked = step.settings
     if "method" not in asked:
         return f"membranes and cells were found with the model {asked.get('model', 'that was chosen')}"
-    method = asked["method"]
+    method, scaled = asked["method"], asked["model"] == SHIPPED and "scale_pixel_nm" in step.outcome
     model = "Nanoloupe's shipped U-Net" if asked["model"] == SHIPPED else _METHODS.get(method, method)
     details = [f'model "{asked["model"]}"'] * (asked["model"] not in ("", SHIPPED, method))
     details += [_how_trained(trained) for trained in step.inputs[1:]]
-    details += [f"{asked['pixel_nm']:g} nm pixels", "channels pooled"]
+    details += ["pixels to suit the sample" if scaled else f"{asked['pixel_nm']:g} nm pixels", "channels pooled"]
     details += [f"probability threshold {asked['threshold']:.3g}"] * (method != "otsu")
     source = "the shipped U-Net's outlines" if asked["outlines"] == "network" else "that prediction"
     cells = "taken from its multicut" if step.outcome.get("own_cells") else f"found by a watershed of {source}"
-    return (
-        f"{asked['label']} was found with {model} ({'; '.join(details)}), and cells of at least "
-        f"{asked['smallest_cell_um2']:g} µm² were {cells}"
-    )
+    least = f" of at least {asked['smallest_cell_um2']:g} µm²" if asked["smallest_cell_um2"] else ""
+    return f"{asked['label']} was found with {model} ({'; '.join(details)}), and cells{least} were {cells}"
 
 
 def _how_trained(step: History) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from dataclasses import field as default
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from engine.smlm.field import Field
 from engine.smlm.rendering import Raster
 from engine.storing.fingerprint import fingerprint
 
+if TYPE_CHECKING:
+    from engine.smlm.segmentation.evidence import Findings
+
 TRAIN_STEP, PAINT_STEP = "trained", "painted"
 FULL_DEPTH_NM = 2500.0
 PAPER_PIXEL_NM = 125.0  # a square with the area of its 99 x 160 nm bins
@@ -24,16 +27,14 @@ PAPER_PIXEL_NM = 125.0  # a square with the area of its 99 x 160 nm bins
 @dataclass(frozen=True, eq=False)
 class Outlines:
     """What cells are made from: the chance of being `inside` one, and the `depth` below its outline, which rises
-    from 0 to 1 over FULL_DEPTH_NM. `cells` is an image of cell numbers, where another program has found them."""
+    from 0 to 1 over FULL_DEPTH_NM. `cells` is an image of cell numbers, where another program has found them.
+    `findings` come from a model that has weighed its cells against the data."""
 
     raster: Raster
     inside: np.ndarray
     depth: np.ndarray
     cells: np.ndarray | None = None
-    proposed: np.ndarray | None = None
-    flat: np.ndarray | None = None
-    counts: object = None
-    unfamiliar: bool = False
+    findings: "Findings | None" = None
 
 
 @dataclass(frozen=True, eq=False)

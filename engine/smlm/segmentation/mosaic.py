@@ -10,13 +10,14 @@ from engine.smlm.rendering import Bounds, Raster
 
 _BLOCK_PIXELS = 16
 _MOST_BLOCKS = 4_000_000  # beyond this the blocks grow, to bound the index
+_LONGEST_SIDE = 4096  # pixels, when it is unpacked
 _WORTH_PACKING = 100_000  # pixels saved; fewer take less time than looking every row up
 
 
 @dataclass(frozen=True, eq=False)
 class Mosaic(Raster):
     """Square blocks of `side` pixels, moved. `slots` holds the flat index in this image of each of the field's
-    blocks, and `homes` the reverse; -1 is none. Only the methods that map positions apply: it has no `bounds` to draw."""
+    blocks, and `homes` the reverse; -1 is none. It maps positions both ways, but has no `bounds` to draw."""
 
     side: int
     slots: np.ndarray
@@ -92,14 +93,32 @@ def imaged(raster: Raster, extent: Bounds) -> np.ndarray:
     return ((x <= extent[1]) & (y <= extent[3])).reshape(raster.shape)
 
 
-def resample(image: np.ndarray, source: Raster, target: Raster) -> np.ndarray:
-    """The image on another raster, by its nearest pixels. What a mosaic leaves out is 0."""
-    if isinstance(source, Mosaic) or isinstance(target, Mosaic):
+def resample(image: np.ndarray, source: Raster, target: Raster, *, extend: bool = True) -> np.ndarray:
+    """The image on another raster, by its nearest pixels. Beyond it, its edge goes on if `extend`, and else 0 does.
+    What a mosaic leaves out is 0."""
+    if isinstance(target, Mosaic):
         return source.values_at(image, target.centres()).reshape(target.shape)
-    centres = source.to_pixels(target.to_nm(np.arange(max(target.shape))[:, None] + np.full(2, 0.5)))
-    rows = centres[: target.shape[0], 1].astype(int).clip(0, source.shape[0] - 1)
-    columns = centres[: target.shape[1], 0].astype(int).clip(0, source.shape[1] - 1)
-    return image.take(rows, axis=0).take(columns, axis=1)
+    places = Raster.to_pixels(source, target.to_nm(np.arange(max(target.shape))[:, None] + np.full(2, 0.5)))
+    rows, columns = (np.floor(places[:size, axis]).astype(int) for size, axis in zip(target.shape, (1, 0), strict=True))
+    height, width = np.multiply(source.slots.shape, source.side) if isinstance(source, Mosaic) else source.shape
+    down, across = rows.clip(0, height - 1), columns.clip(0, width - 1)
+    if isinstance(source, Mosaic):
+        slot, side = source.slots[np.ix_(down // source.side, across // source.side)], source.side
+        found, (y, x) = np.zeros(target.shape, image.dtype), np.nonzero(slot >= 0)
+        top, left = np.divmod(slot[y, x], source.homes.shape[1])
+        found[y, x] = image[top * side + down[y] % side, left * side + across[x] % side]
+    else:
+        found = image.take(down, axis=0).take(across, axis=1)
+    if not extend:
+        found[rows != down], found[:, columns != across] = 0, 0
+    return found
+
+
+def unpacked(raster: Raster, extent: Bounds) -> Raster:
+    """A plain raster for what lies on this one, with coarser pixels if need be."""
+    if not isinstance(raster, Mosaic):
+        return raster
+    return Raster.covering(extent, max(raster.pixel_nm, np.diff(extent)[::2].max() / _LONGEST_SIDE))
 
 
 def halved(raster: Raster) -> Raster:

@@ -45,7 +45,10 @@ class Patch:
 
 
 class _Background:
-    """The sites in the emptiest quarter of the field, or in a bright part. Blocks are chosen by their neighbours, which leaves no bias."""
+    """The sites in the emptiest quarter of the field, or in a bright part.
+
+    Blocks are chosen by their neighbours, which leaves no bias.
+    """
 
     def __init__(self, sites: np.ndarray, extent: Bounds, bright: bool) -> None:
         width, height = np.diff(extent)[::2]
@@ -121,10 +124,16 @@ def _patches_on(
             left, right, top, bottom = patch.box(2 * raster.pixel_nm)
             around = max(left, extent[0]), min(right, extent[1]), max(top, extent[2]), min(bottom, extent[3])
             finer = list(_patches_on(Raster.covering(around, pixel_nm), own, background, extent, sigma, None))
-        if sum(map(_worth, finer)) >= _KEPT * worth:
+        if not worth or (sum(map(_worth, finer)) >= _KEPT * worth and not _is_shattered(patch, finer)):
             yield from finer
         else:
             yield patch
+
+
+def _is_shattered(patch: Patch, parts: Sequence[Patch]) -> bool:
+    """Cells that are told apart are each more compact than their heap was, and the fragments of one cell are less."""
+    solidity = np.average([part.solidity for part in parts], weights=[part.sites for part in parts])
+    return len(parts) > 1 and patch.solidity >= _COMPACT and solidity < patch.solidity
 
 
 def _worth(patch: Patch) -> float:

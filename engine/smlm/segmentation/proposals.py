@@ -15,19 +15,24 @@ from skimage.segmentation import watershed
 
 from engine.smlm.segmentation.basins import depth_in, peaks, renumbered
 from engine.smlm.segmentation.density import blur
-from engine.smlm.segmentation.evidence import DOUBTFUL_BELOW, Counts, Evidence, padded, weigh, weigh_all
+from engine.smlm.segmentation.evidence import Counts, Evidence, padded, weigh, weigh_all
+from engine.smlm.segmentation.settings import DOUBTFUL_BELOW
 
-_WALL_CONTRAST = 0.7  # a wall shows if it rises this share of the way from the cells' interior to their rims
+_WALL_CONTRAST = 0.55  # a wall shows if it rises this share of the way from the cells' interior to their rims
 _CONVEX, _BENT = 0.88, 0.7  # shares of the convex hull that a round cell and a bent rod cover
 _WAIST = 0.85  # of the width on either side
+_LONG, _IN_FILE = 2.0, 0.7  # a rod's least area in widths squared, and its pieces' least share of its width
+_WIDEST_ROD_NM = 2000.0  # a wider patch may be a row of cells pressed together
 _FREE = 0.35  # of an outline: a cell that touches others along less stands free
-_FEW = 3
+FEW = 3  # cells
 CLEAR_RIM = 0.75  # of confidence
 _SLIVER = 0.2  # of the largest cell in a patch
 _FAINTEST = 0.25  # of the confident cells' density, for a doubtful neighbour to be more than background
-_TISSUE_RIMS = 0.05  # of a group of cells: fewer with rims than this, beyond the first, could be chance
+_OVER_BACKGROUND, _SOME_BACKGROUND = 2.0, 0.3  # and times the background's, where this share of the field shows it
+_LARGEST = 3.0  # times the area of the largest cell with a rim; a larger room is the space between cells
+_TISSUE_RIMS = 0.05  # of a group of cells: fewer with rims than this could be chance
 _NECK = 0.45  # of a patch's half-width: how much narrower a neck must be to part two cells
-_FAINTEST_OUTLINE = 0.25  # of confidence, for a patch to be reported at all
+_FAINTEST_OUTLINE = 0.25  # of confidence, for a rim to count beside other evidence
 _STRAY_MEMBRANE = 0.3  # of all sites; in the pellets that the network learnt from it is under 0.1
 _MOSTLY_CLOSED = 0.6  # of the cells
 _PEELS = 6  # pixels by which smoothing may have widened a patch
@@ -87,50 +92,70 @@ def without_false_walls(cells: np.ndarray, counts: Counts) -> np.ndarray:
 def _are_one_cell(cells: np.ndarray, first: int, second: int, unmarked: bool) -> bool:
     """By shape. Two cells have a waist where they meet. Lengths of a free rod have none, whatever lies between them."""
     a, b, cross = cells == first, cells == second, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-    both, depth = a | b, depth_in(a | b)
+    both = a | b
+    depth = cv2.distanceTransform(both.view(np.uint8), cv2.DIST_L2, 5)  # the field's edge is no outline
     wall = b & cv2.dilate(a.view(np.uint8), cross).view(bool)
     if depth[wall].max(initial=0) < _WAIST * min(depth[a].max(), depth[b].max()):
         return False
+    if unmarked and _solidity(both) >= _CONVEX:
+        return True
     around = cells[cv2.dilate(both.view(np.uint8), cross).view(bool) & ~both]
-    if np.count_nonzero(around) < _FREE * len(around) and depth.max() * _WAIST <= max(depth_in(a).max(), depth_in(b).max()):
-        return _solidity(both) >= _BENT
-    return unmarked and _solidity(both) >= _CONVEX
+    return np.count_nonzero(around) < _FREE * len(around) and _is_rod(
+        both, 2 * max(depth_in(a).max(), depth_in(b).max())
+    )
+
+
+def _is_rod(mask: np.ndarray, piece_width: float) -> bool:
+    """Whether it is long, hardly bent, and no wider than the pieces that lie in file along it."""
+    width = 2 * cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 5).max()
+    return bool(width * _IN_FILE <= piece_width and mask.sum() >= _LONG * width**2 and _solidity(mask) >= _BENT)
 
 
 def rimmed(evidence: dict[int, Evidence]) -> list[int]:
     """The cells whose rims show. Bright objects can half enclose a few rooms by chance, so a few must show clearly."""
     some = [number for number, each in evidence.items() if each.rim >= DOUBTFUL_BELOW]
-    return some if len(some) > _FEW else [number for number in some if evidence[number].rim >= CLEAR_RIM]
+    clear = [n for n, each in evidence.items() if each.rim_in_view >= CLEAR_RIM and each.rim >= _FAINTEST_OUTLINE]
+    return sorted({*some, *clear}) if len(some) > FEW else clear
 
 
-def shown_cells(proposed: np.ndarray, patches: np.ndarray, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
-    """Numbered cells, and where those lie that are a patch with no rim. Both arguments are numbered images."""
-    evidence = weigh_all(proposed, counts)
-    cells, flat = _with_stained_neighbours(proposed, evidence), np.zeros(proposed.shape, bool)
-    sure = np.isin(proposed, rimmed(evidence))
+def shown_cells(
+    proposed: np.ndarray, patches: np.ndarray, counts: Counts, pixel_nm: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Numbered cells, and where those lie that are a patch with no rim. The first two arguments are numbered images."""
+    evidence, sizes = weigh_all(proposed, counts), np.bincount(proposed.ravel())
+    cells, flat = _with_stained_neighbours(proposed, evidence, counts), np.zeros(proposed.shape, bool)
+    unused = len(sizes)
     for number, tight in enumerate(ndimage.find_objects(patches), 1):
         if tight is None:
             continue
-        patch = patches[box := padded(tight)] == number
-        within = np.bincount(proposed[box][patch & sure[box]], minlength=1)
-        least = _SLIVER * within.max()
-        held = [cell for cell in np.flatnonzero(within > least) if within[cell] > evidence[cell].area / 2]
-        peeled = _peeled(patch, counts.image[box])
-        if len(held) > 1 or (within.max() > _CONVEX * peeled.sum() and len(np.unique(cells[box][patch])) <= 2):
+        patch, own, old = patches[box := padded(tight)] == number, proposed[box], cells[box]
+        peeled, within = _peeled(patch, counts.image[box]), np.bincount(own[patch], minlength=len(sizes))
+        inner = [cell for cell in np.flatnonzero(within > sizes / 2) if cell]
+        held = [cell for cell in inner if evidence[cell].rim >= _FAINTEST_OUTLINE]
+        held = [cell for cell in held if sizes[cell] > _SLIVER * sizes[held].max()]
+        if len(held) > 1:
+            width = max(evidence[cell].width for cell in held)
+            closed = all(evidence[cell].rim_in_view >= CLEAR_RIM for cell in held)
+            if (
+                width * pixel_nm > _WIDEST_ROD_NM
+                or not _is_rod(peeled, width)
+                or (closed and _has_neck(np.isin(own, inner)))
+            ):
+                restored = np.isin(own, held) & (old == 0)
+                old[restored] = own[restored]
+                continue
+        elif held == inner and held and (old == held[0]).sum() > _CONVEX * peeled.sum():
             continue
-        weighed = ((part, weigh(part, box, counts)) for part in _parted_at_necks(peeled))
-        needed = DOUBTFUL_BELOW if cells[box][patch].any() else _FAINTEST_OUTLINE
-        parts = [(part, each) for part, each in weighed if each.confidence >= needed]
-        if not parts or (held and max(each.rim for _, each in parts) < DOUBTFUL_BELOW):
-            continue
-        old = cells[box]
-        share = (np.bincount(old[patch], minlength=cells.max() + 1) / np.bincount(cells.ravel()).clip(1))[old]
-        if np.count_nonzero(patch & (old > 0) & (share < 0.5)) > patch.sum() / 4:
+        if np.count_nonzero(patch & (old > 0) & ~np.isin(own, inner)) > patch.sum() / 4:
             continue  # a bright part of larger cells
-        old[share >= 0.5] = 0
-        for part, each in parts:
-            old[part] = cells.max() + 1
-            flat[box] |= part & (each.rim < _FAINTEST_OUTLINE)
+        weighed = ((part, weigh(part, box, counts)) for part in _parted_at_necks(peeled))
+        parts = [(part, each) for part, each in weighed if each.confidence >= DOUBTFUL_BELOW]
+        has_rim = np.isin(old, held).any()
+        if parts and not (has_rim and max(each.rim for _, each in parts) < _FAINTEST_OUTLINE):
+            old[np.isin(old, inner)] = 0
+            for part, each in parts:
+                old[part], unused = unused, unused + 1
+                flat[box] |= part & (each.rim < _FAINTEST_OUTLINE)
     return renumbered(cells), flat
 
 
@@ -142,31 +167,46 @@ def is_unfamiliar(cells: np.ndarray, flat: np.ndarray, counts: Counts) -> bool:
     if counts.membrane[~explained].sum() > _STRAY_MEMBRANE * counts.image.sum():
         return True
     # A mesh encloses some rooms by chance, but a stain that is all on membranes would close nearly every cell.
-    hollow, closed = np.array([(each.hollow, each.confidence >= DOUBTFUL_BELOW) for each in evidence.values()] or [(0, 1)]).T
-    return bool(hollow.sum() > max(len(hollow) / 4, _FEW) and closed.mean() < _MOSTLY_CLOSED)
+    hollow, closed = np.array(
+        [(each.hollow, each.confidence >= DOUBTFUL_BELOW) for each in evidence.values()] or [(0, 1)]
+    ).T
+    return bool(hollow.sum() > max(len(hollow) / 4, FEW) and closed.mean() < _MOSTLY_CLOSED)
 
 
-def _with_stained_neighbours(proposed: np.ndarray, evidence: dict[int, Evidence]) -> np.ndarray:
+def _with_stained_neighbours(proposed: np.ndarray, evidence: dict[int, Evidence], counts: Counts) -> np.ndarray:
     """The cells with a rim, and the stained ones that adjoin them, as in a tissue where some membranes are faint."""
     count, sure = int(proposed.max()) + 1, rimmed(evidence)
     if not sure:
         return np.zeros_like(proposed)
     density = np.zeros(count)
     density[list(evidence)] = [each.density for each in evidence.values()]
-    stained = density >= _FAINTEST * np.median(density[sure])
+    outside = counts.image[(proposed == 0) & counts.imaged]
+    background = outside.mean() if outside.size > _SOME_BACKGROUND * proposed.size else 0
+    sizes = np.bincount(proposed.ravel())
+    stained = density >= max(_FAINTEST * np.median(density[sure]), _OVER_BACKGROUND * background)
+    stained &= sizes <= _LARGEST * sizes[sure].max()
     stained[sure] = True
     pairs = _contacts(proposed)[0]
     group = _groups(pairs[:, stained[pairs].all(axis=0)], count)
-    tissue = (np.bincount(group[sure], minlength=count) > 1 + _TISSUE_RIMS * np.bincount(group, minlength=count))[group]
-    tissue[[number for number, each in evidence.items() if each.rim >= _FAINTEST_OUTLINE and stained[number]]] = True
+    tissue = (np.bincount(group[sure], minlength=count) > _TISSUE_RIMS * np.bincount(group, minlength=count))[group]
+    tissue[[number for number, each in evidence.items() if _is_plain(each) and stained[number]]] = True
+    tissue[sure] = True
     return proposed * tissue[proposed]
+
+
+def _is_plain(evidence: Evidence) -> bool:
+    return evidence.rim >= _FAINTEST_OUTLINE or evidence.confidence >= CLEAR_RIM
 
 
 def _peeled(patch: np.ndarray, sites: np.ndarray) -> np.ndarray:
     """Without the layers that smoothing added: those under half as dense as the densest near the outline."""
     layer = np.ceil(cv2.distanceTransform(patch.view(np.uint8), cv2.DIST_L2, 5)).clip(max=_PEELS + 1).astype(int)
-    density = (np.bincount(layer[patch], sites[patch], _PEELS + 2) / np.bincount(layer[patch], None, _PEELS + 2).clip(1))
+    density = np.bincount(layer[patch], sites[patch], _PEELS + 2) / np.bincount(layer[patch], None, _PEELS + 2).clip(1)
     return layer >= max(int(np.argmax(density[: _PEELS + 1] >= 0.35 * density[: _PEELS + 1].max())), 1)
+
+
+def _has_neck(mask: np.ndarray) -> bool:
+    return bool(peaks((depth := depth_in(mask)) / depth.max(), mask, _NECK).max() > 1)
 
 
 def _parted_at_necks(patch: np.ndarray) -> Iterator[np.ndarray]:

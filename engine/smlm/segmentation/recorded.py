@@ -23,6 +23,16 @@ def edge_cells(field: Field) -> set[int] | None:
     return set(outcome["edge_cells"]) if "edge_cells" in outcome else None
 
 
+def doubtful_cells(field: Field) -> set[int]:
+    """The cells whose confidence fell short. They are analysed only if picked."""
+    return set(_outcome(field).get("doubtful_cells", ()))
+
+
+def footprint_cells(field: Field) -> set[int]:
+    """The cells that show no rim, and so are analysed whole."""
+    return set(_outcome(field).get("footprints", ()))
+
+
 def picked_cells(field: Field) -> set[int] | None:
     """The cells that the user picked for analysis; None if they picked none, and empty if no pick lies in a cell."""
     outcome = _outcome(field)

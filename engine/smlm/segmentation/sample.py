@@ -14,22 +14,29 @@ from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
 from engine.smlm.rendering import Bounds, Raster
 from engine.smlm.segmentation.basins import flood, without_small
-from engine.smlm.segmentation.density import blur, density_images, network_input, occupied_sites, one_per_square, sigmoid
-from engine.smlm.segmentation.evidence import Counts, weigh_all
+from engine.smlm.segmentation.density import (
+    blur,
+    density_images,
+    network_input,
+    occupied_sites,
+    one_per_square,
+    sigmoid,
+)
+from engine.smlm.segmentation.evidence import Counts, Findings, weigh_all
 from engine.smlm.segmentation.model import Outlines
 from engine.smlm.segmentation.mosaic import imaged, raster_around
 from engine.smlm.segmentation.patches import Patch, draw_patches, find_patches
-from engine.smlm.segmentation.proposals import CLEAR_RIM, is_unfamiliar, rimmed, shown_cells, without_false_walls
+from engine.smlm.segmentation.proposals import CLEAR_RIM, FEW, is_unfamiliar, rimmed, shown_cells, without_false_walls
 
 # From an input image to its logits; the flag asks for a quick answer rather than the best.
 Network = Callable[[np.ndarray, bool, Progress], np.ndarray]
-_Reading = tuple[np.ndarray, Outlines]
 
 _CELL_PIXELS, _NARROWEST_PIXELS = 40.0, 22.0  # the root of a cell's area, and a long cell's width
 _SMALLEST_CELL_PIXELS = 50
 _FINEST_NM, _COARSEST_NM = 25.0, 900.0  # pixels for cells 0.5 to 40 µm wide
 _TOLERATED = 1.45  # the factor in size within which the network does as well
 _STEP = 1.6  # between the sizes that are tried, so that one is well within that
+_SMALLER = 1.8  # cells this many times smaller than their patches lie in heaps
 _WINDOW_PIXELS = 144
 _USUAL_PIXELS = 80_000  # a field this small is taken whole, since it will probably need no other scale
 _SPARSEST = 0.04  # sites per pixel, under which no rim could show
@@ -55,10 +62,24 @@ class _Fit:
 
 
 @dataclass(frozen=True, eq=False)
+class Reading:
+    """The logits of `membrane`, which is claimed only where there are cells with rims, and the cells, on one raster."""
+
+    membrane: np.ndarray
+    outlines: Outlines
+    findings: Findings
+
+    @property
+    def rimmed(self) -> int:
+        return len(rimmed(weigh_all(self.findings.cells, self.findings.counts)))
+
+
+@dataclass(frozen=True, eq=False)
 class _View:
     """The field as the network sees it on one raster."""
 
     raster: Raster
+    zoom: float
     logits: np.ndarray
     depth: np.ndarray
     counts: Counts
@@ -96,7 +117,7 @@ class _Sample:
 
     def view(self, raster: Raster, quick: bool, progress: Progress = silent) -> _View:
         in_field, patches = imaged(raster, self.extent), draw_patches(self.patches, raster)
-        densities = density_images(self.xy, raster, raster.pixel_nm / self.trained_nm)
+        densities = density_images(self.xy, raster, zoom := raster.pixel_nm / self.trained_nm)
         if self.is_sparse and patches.any():
             densities = _relative_to_patches(densities, patches)
         logits = self.network(network_input(densities, np.ones(raster.shape, np.float32)), quick, progress)
@@ -108,7 +129,7 @@ class _Sample:
         if self.is_sparse:
             inside &= _widened(patches > 0)
         proposed = without_small(flood(depth, inside), depth, _SMALLEST_CELL_PIXELS)
-        return _View(raster, logits, depth, counts, without_false_walls(proposed, counts), patches)
+        return _View(raster, zoom, logits, depth, counts, without_false_walls(proposed, counts), patches)
 
     def window(self, pixel_nm: float) -> Raster:
         """A part of the field about a typical stained place."""
@@ -139,7 +160,7 @@ class _Sample:
             yield self.view(raster, quick=True).fit()
             pixel_nm /= _STEP
 
-    def scaled(self) -> tuple["_Sample", float | None]:
+    def scaled(self, usual: _View | None) -> tuple["_Sample", float | None]:
         """The sample with the patches that stand, and its pixel; None if it has neither patches nor rims."""
         start_nm = _COARSEST_NM / np.sqrt(_STEP)
         if self.is_sparse:
@@ -150,20 +171,27 @@ class _Sample:
                     return whole, fit.pixel_nm
             start_nm = self.patch_pixel_nm()
         best = _Fit(0, _SOME, 0.0, 0.0, 0.0)
+        if usual and not self.is_sparse and (fit := usual.fit()).cells:
+            best = replace(fit, sites=max(fit.sites, _SOME))
         for fit in self.fits(start_nm, _FINEST_NM):
             if (best := max(best, fit, key=lambda each: each.sites)).sites >= _CONVINCING:
                 break
-        return self, best.pixel_nm or (self.patch_pixel_nm() if self.patches else None)
+        # All the patches tell the size better than the few cells in a window, if they are of a size with those.
+        if self.patches and (not best.pixel_nm or (self.is_sparse and best.pixel_nm > start_nm / _SMALLER)):
+            return self, self.patch_pixel_nm()
+        return self, best.pixel_nm or None
 
-    def read(self, usual: _View | None, progress: Progress) -> _Reading:
+    def read(self, usual: _View | None, progress: Progress) -> Reading:
         """`usual` is the whole field at the trained size, if that has been computed."""
-        sample, pixel_nm = self.scaled()
+        sample, pixel_nm = self.scaled(usual)
         if pixel_nm is None:
             return _concluded(usual or _nothing(sample))
         pixel_nm = self.trained_nm if _alike(pixel_nm, self.trained_nm) else pixel_nm
         if usual and pixel_nm == self.trained_nm and not sample.is_sparse:
             return _concluded(replace(usual, patches=draw_patches(sample.patches, usual.raster)))
-        boxes = [patch.box(_MARGIN_PIXELS * pixel_nm) for patch in sample.patches] if sample.is_sparse else [self.extent]
+        boxes = (
+            [patch.box(_MARGIN_PIXELS * pixel_nm) for patch in sample.patches] if sample.is_sparse else [self.extent]
+        )
         return _concluded(sample.view(raster_around(boxes, self.extent, pixel_nm), False, progress))
 
 
@@ -191,40 +219,47 @@ def _relative_to_patches(densities: np.ndarray, patches: np.ndarray) -> np.ndarr
     return (densities / np.maximum(means, 1e-6)[patches]).astype(np.float32)
 
 
-def read_sample(field: Field, network: Network, trained_nm: float, progress: Progress) -> _Reading:
-    """The logits of membrane, which is claimed only on cells with rims, and the cells. Both lie on the same raster."""
-    extent = field.extent
+def read_sample(field: Field, network: Network, trained_nm: float, progress: Progress) -> Reading:
+    """`trained_nm` is the network's pixel for the paper's cells."""
+    extent, whole = field.extent, Raster.over(field, trained_nm)
     (left, right, top, bottom), (x, y) = extent, field.xy.T
     within = (x >= left) & (x <= right) & (y >= top) & (y <= bottom)
     xy = field.xy if within.all() else field.xy[within]
     sample = _Sample(xy, occupied_sites(xy), extent, network, trained_nm)
     usual = None
-    if np.prod(Raster.over(field, trained_nm).shape) <= _USUAL_PIXELS:
-        usual = sample.view(Raster.over(field, trained_nm), quick=False)
+    if np.prod(whole.shape) <= _USUAL_PIXELS:
+        usual = sample.view(whole, quick=False)
         fit = usual.fit()
         if fit.cells >= _TISSUE_CELLS and fit.area >= _TISSUE_AREA and _alike(fit.pixel_nm, trained_nm):
             return _concluded(usual)
 
     progress(0, "Finding the sample's scale")
-    membrane, outlines = replace(sample, patches=(patches := find_patches(xy, extent))).read(usual, progress)
-    if patches and not outlines.inside.any() and not outlines.unfamiliar:
-        # Those patches may have been the illumination's, and have hidden the cells.
-        if (sample := replace(sample, patches=find_patches(xy, extent, bright=True))).is_sparse:
-            return sample.read(usual, progress)
-    return membrane, outlines
+    sample = replace(sample, patches=find_patches(xy, extent))
+    first = sample.read(usual, progress)
+    found, area_nm2 = first.findings, sum(patch.area_nm2 for patch in sample.patches)
+    explained = found.unfamiliar or found.flat.sum() * first.outlines.raster.pixel_nm**2 >= area_nm2 / 2
+    if explained or found.cells.max() > FEW or (sample.is_sparse and found.cells.any()):
+        return first
+    # The patches may have been the illumination's, and have hidden the cells.
+    sample = replace(sample, patches=find_patches(xy, extent, bright=True))
+    second = sample.read(usual, progress) if sample.is_sparse else first
+    return second if not found.cells.any() or second.rimmed > first.rimmed else first
 
 
 def _nothing(sample: _Sample) -> _View:
     raster = Raster.fitting(sample.extent, 2 * _WINDOW_PIXELS)
     blank = np.zeros(raster.shape, np.int32)
     counts = Counts.of(raster.count(sample.sites), blank, blank == 0)
-    return _View(raster, np.zeros((*raster.shape, 3), np.float32), blank.astype(np.float32), counts, blank, blank)
+    return _View(raster, 1.0, np.zeros((*raster.shape, 3), np.float32), blank.astype(np.float32), counts, blank, blank)
 
 
-def _concluded(view: _View) -> _Reading:
-    cells, flat = shown_cells(view.proposed, view.patches, view.counts)
+def _concluded(view: _View) -> Reading:
+    cells, flat = shown_cells(view.proposed, view.patches, view.counts, view.raster.pixel_nm)
     if unfamiliar := is_unfamiliar(cells, flat, view.counts):
         cells, flat = np.zeros_like(cells), np.zeros_like(flat)
-    may_be_rim = _widened((cells > 0) & ~flat) & ~flat
-    outlines = Outlines(view.raster, cells > 0, view.depth, proposed=cells, flat=flat, counts=view.counts, unfamiliar=unfamiliar)
-    return np.where(may_be_rim, view.logits[..., 0], np.float32(_NEVER)), outlines
+    # Among packed cells the network knows the background itself, and also marks slivers at the field's edge.
+    with_rims = (cells > 0) & ~flat
+    may_be_rim = (_widened(with_rims) | (with_rims.mean() > _TISSUE_AREA)) & ~flat
+    findings = Findings(cells, flat, view.counts, view.zoom, unfamiliar)
+    outlines = Outlines(view.raster, cells > 0, view.depth, findings=findings)
+    return Reading(np.where(may_be_rim, view.logits[..., 0], np.float32(_NEVER)), outlines, findings)

@@ -36,8 +36,8 @@ class Unet(Model):
 
     def predict(self, field: Field, progress: Progress = silent) -> Prediction:
         if self.finds_cells:
-            membrane, outlines = read_sample(field, self._logits, self.pixel_nm, progress)
-            return Prediction(*refined(outlines.raster, membrane), outlines)
+            reading = read_sample(field, self._logits, self.pixel_nm, progress)
+            return Prediction(*refined(reading.outlines.raster, reading.membrane), reading.outlines)
         raster = Raster.over(field, self.pixel_nm)
         image = network_input(density_images(field.xy, raster), np.ones(raster.shape, np.float32))
         return Prediction(*refined(raster, self._logits(image, False, progress)[..., 0]))

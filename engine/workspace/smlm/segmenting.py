@@ -12,6 +12,7 @@ from engine.smlm.field import Field
 from engine.smlm.segmentation.cells import Cells, edits_for_seeds
 from engine.smlm.segmentation.edits import CellEdit
 from engine.smlm.segmentation.model import Model
+from engine.smlm.segmentation.mosaic import resample, unpacked
 from engine.smlm.segmentation.pipeline import Segmenter
 from engine.smlm.segmentation.recorded import stored_edits
 from engine.storing.records import as_plain
@@ -51,7 +52,7 @@ class Draft:
 
         def placed(edits: Sequence[CellEdit]) -> tuple[CellEdit, ...]:
             now = partial(moved, bounds_then=saved.bounds_nm, dataset=self.dataset)
-            return tuple(CellEdit(edit.action, now(edit.at), edit.other and now(edit.other)) for edit in edits)
+            return tuple(edit.moved(now) for edit in edits)
 
         edits = stored_edits(self.segmenter.field) if saved.edits is None else placed(saved.edits)
         return Corrections(edits, placed(saved.undone), bounds_of(self.dataset))
@@ -92,8 +93,11 @@ class Draft:
     def send_for_tracing(self) -> None:
         """Make the prediction the field's tracing. It is no truth until someone has checked it and pressed Done."""
         segmenter = self.segmenter
+        raster = unpacked(source := segmenter.prediction.raster, segmenter.field.extent)
         with changing_tracing(self.dataset) as tracing:
-            tracing.add(Mask.of(segmenter.prediction.raster, segmenter.membrane(self.choice), segmenter.model.label))
+            tracing.add(
+                Mask.of(raster, resample(segmenter.membrane(self.choice), source, raster), segmenter.model.label)
+            )
             tracing.mark(done=False)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Literal, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 import streamlit as st
@@ -15,6 +15,7 @@ from engine.smlm.rendering import Raster
 from engine.smlm.segmentation import edits
 from engine.smlm.segmentation.cells import Cells
 from engine.smlm.segmentation.pipeline import Regions
+from engine.smlm.segmentation.verdicts import verdicts
 from engine.smlm.words import counted
 from engine.storing.fingerprint import fingerprint
 from engine.workspace.smlm.fields import PREPARED
@@ -27,30 +28,45 @@ from pages.widgets.messages import showing_errors
 Layer = Literal["image", "probability", "membrane", "cells"]
 LAYERS = get_args(Layer)
 _TOOLS = (
-    Tool("pick", "Pick", "click", "Click the cells to analyse; with none picked, all are.", "#FFFFFF", "p"),
+    Tool(
+        "pick",
+        "Pick",
+        "click",
+        "Click the cells to analyse; with none picked, all but the doubtful are.",
+        "#FFFFFF",
+        "p",
+    ),
     Tool("add", "Add seed", "click", "Click to split a cell there, or to make a missing one.", "#FFFFFF", "a"),
     Tool("remove", "Remove seed", "click", "Click a cell to hand it to its neighbours.", ORANGE, "r"),
     Tool("merge", "Merge", "click", "Click two cells to join them.", ORANGE, "m"),
     Tool("erase", "Not a cell", "click", "Click a cell to make it background.", ORANGE, "e"),
+    Tool("draw", "Draw", "polygon", "Click round a region to make it a cell; double-click to close.", "#FFFFFF", "d"),
 )
 
 
 def show_canvas(draft: Draft, layer: Layer, looks: Sequence[ChannelLook], log: bool) -> None:
     dataset, segmenter, editing = draft.dataset, draft.segmenter, layer == "cells"
     key = fingerprint(dataset.key(PREPARED, TRACING, CORRECTIONS), segmenter.model.key, draft.choice)
-    (cells, regions, marked), corrections, maps = _corrected(key, draft), draft.corrections(), segmenter.prediction
+    (cells, regions, outcome), corrections, maps = _corrected(key, draft), draft.corrections(), segmenter.prediction
     with st.container():
         _warn_of_missed_picks(draft, cells)
+        if said := " ".join(verdicts(outcome)):
+            (st.warning if outcome["unfamiliar"] or not outcome["cells"] else st.caption)(said)
+    doubtful = cells.doubtful(draft.choice.least_confidence)
 
     def overlay(picture: np.ndarray, raster: Raster) -> np.ndarray:
         if layer == "probability":
             return probability_picture(maps.probability, maps.raster, raster)
         if layer == "membrane":
             return with_mask(picture, raster, regions.membrane, regions.raster)
-        return with_cells(picture, raster, regions, cells.picked) if editing else picture
+        return (
+            with_cells(picture, raster, regions, cells.picked or set(cells.numbers) - doubtful) if editing else picture
+        )
 
-    status = f"{marked:,} of {len(segmenter.field):,} are {segmenter.model.label} · {counted(len(cells.seeds), 'cell')}"
+    status = f"{outcome['labelled']:,} of {outcome['rows']:,} are {segmenter.model.label}"
+    status += f" · {counted(outcome['cells'], 'cell')}"
     status += f", {len(cells.cut_by_edge)} cut by the edge (*)" if cells.cut_by_edge else ""
+    status += f", {len(doubtful)} doubtful (?)" if doubtful else ""
     status += f", {len(cells.picked)} picked" if cells.picked else ""
     field_viewer(
         segmenter.field,
@@ -59,7 +75,7 @@ def show_canvas(draft: Draft, layer: Layer, looks: Sequence[ChannelLook], log: b
         looks=[replace(look, visible=False) for look in looks] if layer == "probability" else looks,
         log=log,
         overlay=overlay,
-        markers=_markers(cells, st.session_state.get(_merging(draft))) if editing else (),
+        markers=_markers(cells, doubtful, st.session_state.get(_merging(draft))) if editing else (),
         status=status,
         tools=_TOOLS if editing else (),
         on_actions=partial(_correct, draft),
@@ -69,9 +85,11 @@ def show_canvas(draft: Draft, layer: Layer, looks: Sequence[ChannelLook], log: b
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def _corrected(key: str, _draft: Draft) -> tuple[Cells, Regions, int]:
-    regions = _draft.segmenter.regions(_draft.choice, cells := _draft.cells())
-    return cells, regions, int(regions.raster.values_at(regions.membrane, _draft.segmenter.field.xy).sum())
+def _corrected(key: str, _draft: Draft) -> tuple[Cells, Regions, dict[str, Any]]:
+    segmenter, cells = _draft.segmenter, _draft.cells()
+    regions, xy = segmenter.regions(_draft.choice, cells), segmenter.field.xy
+    membrane = regions.raster.values_at(regions.membrane, xy)
+    return cells, regions, segmenter.outcome(_draft.choice, cells, regions.cells_at(xy), membrane)
 
 
 def _warn_of_missed_picks(draft: Draft, cells: Cells) -> None:
@@ -86,12 +104,12 @@ def _warn_of_missed_picks(draft: Draft, cells: Cells) -> None:
             st.button(f"Drop {counted(len(missed), 'pick')}", on_click=drop)
 
 
-def _markers(cells: Cells, merging: tuple[float, float] | None) -> list[Marker]:
-    cut = cells.cut_by_edge
-    numbers = [
-        Marker(x, y, "#FFFFFF", f"{'✓ ' * (number in cells.picked)}{number}{'*' * (number in cut)}")
-        for number, (x, y) in zip(cells.seeds, cells.seeds_nm, strict=True)
-    ]
+def _markers(cells: Cells, doubtful: frozenset[int], merging: tuple[float, float] | None) -> list[Marker]:
+    cut, numbers = cells.cut_by_edge, []
+    for number, (x, y) in cells.places.items():
+        text = f"{'✓ ' * (number in cells.picked)}{number}{'*' * (number in cut)}"
+        doubt = f"? {cells.confidence[number]:.0%}" if number in doubtful else ""
+        numbers.append(Marker(x, y, ORANGE if doubt else "#FFFFFF", text + doubt))
     return [*numbers, Marker(*merging, ORANGE)] if merging else numbers
 
 
@@ -114,6 +132,12 @@ def _after(draft: Draft, corrections: Corrections, action: Action) -> Correction
         return corrections if first else corrections.undoing()
     if action.tool == "pick":
         return corrections.adding(*draft.cells(corrections).edits_for_click(_place(action)))
+    if action.tool == "draw":
+        return (
+            corrections.adding(edits.CellEdit.of_shapes("draw", [[action.points]]))
+            if len(action.points) > 2
+            else corrections
+        )
     if action.tool != "merge":
         return corrections.adding(edits.CellEdit(cast(edits.Action, action.tool), _place(action)))
     if first:

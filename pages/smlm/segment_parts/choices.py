@@ -64,8 +64,11 @@ def choose_settings(kept: Kept[SegmentChoice], model: Model) -> None:
     with st.expander("More settings"):
         help_ = "The network also sees cells whose membrane has gaps; otherwise cells lie between membranes."
         kept.draw(st.radio, "outlines", "Outline cells from", list(_OUTLINES), format_func=_OUTLINES.get, help=help_)
-        help_ = "Smaller pieces join their neighbours."
-        kept.draw(st.number_input, "smallest_cell_um2", "Smallest cell (µm²)", 0.0, step=1.0, format="%g", help=help_)
+        help_ = "Smaller pieces join their neighbours. Left empty, it suits the sample's scale."
+        look = {"step": 1.0, "format": "%g", "placeholder": "Automatic", "help": help_}
+        kept.draw(st.number_input, "smallest_cell_um2", "Smallest cell (µm²)", 0.0, **look)
+        help_ = "Confidence is the share of a cell's outline that shows. Under this it is doubtful, and left out."
+        kept.draw(st.slider, "least_confidence", "Least confidence", 0.0, 1.0, step=0.05, help=help_)
 
 
 def offer_model_files(kept: Kept[SegmentChoice], model: Model | None) -> None:
