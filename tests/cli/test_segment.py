@@ -29,6 +29,21 @@ def test_segment_gives_what_python_does_and_analyse_takes_it(nanoloupe, tables, 
         assert set(pd.read_csv(tmp_path / "analysis/cells.csv")["cell"]) == set(expected["cell"]) - {0}
 
 
+def test_regions_are_exported_and_imported_and_an_empty_field_says_so(nanoloupe, tables, tmp_path):
+    assert nanoloupe("segment", tables[0], "-o", tmp_path, "--export-regions").status == 0
+    rois = tmp_path / f"{tables[0].stem}.rois.zip"
+    assert tifffile.imread(tmp_path / f"{tables[0].stem}.labels.tif").shape[0] == 2
+    assert nanoloupe("segment", tables[0], "-o", tmp_path / "again", "--regions", rois).status == 0
+    first, second = (pd.read_parquet(folder / tables[0].name)["cell"] for folder in (tmp_path, tmp_path / "again"))
+    assert np.mean(first == second) > 0.97
+
+    xy = np.random.default_rng(0).uniform(0, 20_000, (2000, 2))
+    pd.DataFrame(xy, columns=["x [nm]", "y [nm]"]).to_csv(tmp_path / "glass.csv", index=False)
+    assert "No cells show" in nanoloupe("segment", tmp_path / "glass.csv", "-o", tmp_path).out
+    assert nanoloupe("analyse", tmp_path / "glass.parquet", "-o", tmp_path / "analysis").status == 0
+    assert "showed no cells" in (tmp_path / "analysis/report.html").read_text(encoding="utf-8")
+
+
 def test_a_trained_model_is_used_by_name_and_compared_on_unseen_fields(nanoloupe, tables, tmp_path, monkeypatch):
     monkeypatch.setenv("NANOLOUPE_WORKSPACE", str(tmp_path))
     model = default_workspace() / "models/mine.safetensors"

@@ -3,7 +3,7 @@
 Lengths are in pixels of the sample's scale, at which a cell is some 40 across.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -47,6 +47,7 @@ class Counts:
     membrane: np.ndarray
     imaged: np.ndarray
     dispersion: float
+    weighed: dict[tuple[str, bytes], Evidence] = field(default_factory=dict)  # most cells are asked about again
 
     @classmethod
     def of(cls, image: np.ndarray, probability: np.ndarray, imaged: np.ndarray) -> "Counts":
@@ -95,6 +96,12 @@ def weigh_all(cells: np.ndarray, counts: Counts) -> dict[int, Evidence]:
 
 def weigh(mask: np.ndarray, box: tuple[slice, ...], counts: Counts) -> Evidence:
     """The evidence for the cell `mask`, which covers the part `box` of the counts."""
+    if (key := (str(box), mask.tobytes())) not in counts.weighed:
+        counts.weighed[key] = _weigh(mask, box, counts)
+    return counts.weighed[key]
+
+
+def _weigh(mask: np.ndarray, box: tuple[slice, ...], counts: Counts) -> Evidence:
     image, imaged = counts.image[box], counts.imaged[box]
     inward, outward = (_distance(side) for side in (mask | ~imaged, ~mask))
     depth = np.where(mask, inward - 0.5, 0.5 - outward)

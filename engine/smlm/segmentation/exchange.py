@@ -55,14 +55,15 @@ def write_labels(regions: Regions, raster: Raster, history: History, target: Tar
 def write_rois(regions: Regions, raster: Raster, history: History, target: Target) -> None:
     """A set for Fiji's ROI Manager, `cell-N` and `membrane-N`, in the pixels of the label image."""
     cells, membrane = regions.on(raster)
+    about = {"history": to_record({"history": history})}
     place = {"pixel_nm": raster.pixel_nm, "x_nm": raster.x_nm, "y_nm": raster.y_nm}
+    # Some readers take every entry for an ROI, so the history goes among the first one's properties.
     with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for prefix, labels in (("cell-", cells), (_MEMBRANE, cells * membrane)):
             for number, rings in _outlines(labels):
                 roi = _roi(rings, f"{prefix}{number}")
-                roi.properties = place
+                roi.properties = place if archive.filelist else place | about
                 archive.writestr(f"{roi.name}.roi", roi.tobytes())
-        archive.writestr("history.json", to_record({"history": history}, indent=1))
     with writing(target) as file:
         file.write(stream.getvalue())
 

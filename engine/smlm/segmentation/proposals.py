@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from skimage.segmentation import watershed
+from skimage.segmentation import expand_labels, watershed
 
 from engine.smlm.segmentation.basins import depth_in, peaks, renumbered
 from engine.smlm.segmentation.density import blur
@@ -19,6 +19,7 @@ from engine.smlm.segmentation.evidence import Counts, Evidence, padded, weigh, w
 from engine.smlm.segmentation.settings import DOUBTFUL_BELOW
 
 _WALL_CONTRAST = 0.55  # a wall shows if it rises this share of the way from the cells' interior to their rims
+_MARKED = 0.5  # or if the network takes this share of its sites for membrane
 _CONVEX, _BENT = 0.88, 0.7  # shares of the convex hull that a round cell and a bent rod cover
 _WAIST = 0.85  # of the width on either side
 _LONG, _IN_FILE = 2.0, 0.7  # a rod's least area in widths squared, and its pieces' least share of its width
@@ -26,7 +27,7 @@ _WIDEST_ROD_NM = 2000.0  # a wider patch may be a row of cells pressed together
 _FREE = 0.35  # of an outline: a cell that touches others along less stands free
 FEW = 3  # cells
 CLEAR_RIM = 0.75  # of confidence
-_SLIVER = 0.2  # of the largest cell in a patch
+_SLIVER = 0.2  # of the area of the cells around
 _FAINTEST = 0.25  # of the confident cells' density, for a doubtful neighbour to be more than background
 _OVER_BACKGROUND, _SOME_BACKGROUND = 2.0, 0.3  # and times the background's, where this share of the field shows it
 _LARGEST = 3.0  # times the area of the largest cell with a rim; a larger room is the space between cells
@@ -35,6 +36,7 @@ _NECK = 0.45  # of a patch's half-width: how much narrower a neck must be to par
 _FAINTEST_OUTLINE = 0.25  # of confidence, for a rim to count beside other evidence
 _STRAY_MEMBRANE = 0.3  # of all sites; in the pellets that the network learnt from it is under 0.1
 _MOSTLY_CLOSED = 0.6  # of the cells
+_OUTER_RIM = 2  # pixels
 _PEELS = 6  # pixels by which smoothing may have widened a patch
 
 
@@ -77,6 +79,9 @@ def without_false_walls(cells: np.ndarray, counts: Counts) -> np.ndarray:
     # A false wall ends on the rim, so its median is taken.
     level = ndimage.median(smooth[pixels], wall, np.arange(len(walls)))
     unmarked = (level < interior + _WALL_CONTRAST * (rim - interior)) & (level > _FAINTEST * interior)
+    unmarked &= np.bincount(wall, counts.membrane.flat[pixels]) <= _MARKED * np.bincount(
+        wall, counts.image.flat[pixels]
+    )
     joined, owner, boxes = cells.copy(), np.arange(count), dict(enumerate(ndimage.find_objects(cells), 1))
     for index in np.argsort(level / np.maximum(rim, 1e-6)):
         kept, other = sorted(owner[sides[:, index]].tolist())
@@ -99,6 +104,8 @@ def _are_one_cell(cells: np.ndarray, first: int, second: int, unmarked: bool) ->
         return False
     if unmarked and _solidity(both) >= _CONVEX:
         return True
+    if not unmarked and (both[[0, -1]].any() or both[:, [0, -1]].any()):
+        return False  # the field's edge makes any row of cells look like a rod
     around = cells[cv2.dilate(both.view(np.uint8), cross).view(bool) & ~both]
     return np.count_nonzero(around) < _FREE * len(around) and _is_rod(
         both, 2 * max(depth_in(a).max(), depth_in(b).max())
@@ -124,7 +131,7 @@ def shown_cells(
     """Numbered cells, and where those lie that are a patch with no rim. The first two arguments are numbered images."""
     evidence, sizes = weigh_all(proposed, counts), np.bincount(proposed.ravel())
     cells, flat = _with_stained_neighbours(proposed, evidence, counts), np.zeros(proposed.shape, bool)
-    unused = len(sizes)
+    unused, smallest = len(sizes), _SLIVER * np.median(sizes[rimmed(evidence)] if cells.any() else 0)
     for number, tight in enumerate(ndimage.find_objects(patches), 1):
         if tight is None:
             continue
@@ -133,23 +140,18 @@ def shown_cells(
         inner = [cell for cell in np.flatnonzero(within > sizes / 2) if cell]
         held = [cell for cell in inner if evidence[cell].rim >= _FAINTEST_OUTLINE]
         held = [cell for cell in held if sizes[cell] > _SLIVER * sizes[held].max()]
-        if len(held) > 1:
-            width = max(evidence[cell].width for cell in held)
-            closed = all(evidence[cell].rim_in_view >= CLEAR_RIM for cell in held)
-            if (
-                width * pixel_nm > _WIDEST_ROD_NM
-                or not _is_rod(peeled, width)
-                or (closed and _has_neck(np.isin(own, inner)))
-            ):
-                restored = np.isin(own, held) & (old == 0)
-                old[restored] = own[restored]
-                continue
-        elif held == inner and held and (old == held[0]).sum() > _CONVEX * peeled.sum():
+        if not peeled.any():
+            continue
+        if held and _stands_divided(peeled, own, inner, [evidence[cell] for cell in held], pixel_nm):
+            restored = np.isin(own, held) & (old == 0)
+            old[restored] = own[restored]
+            # The network draws an outline within a thick rim.
+            old[peeled] = expand_labels(old, _OUTER_RIM)[peeled]
             continue
         if np.count_nonzero(patch & (old > 0) & ~np.isin(own, inner)) > patch.sum() / 4:
             continue  # a bright part of larger cells
         weighed = ((part, weigh(part, box, counts)) for part in _parted_at_necks(peeled))
-        parts = [(part, each) for part, each in weighed if each.confidence >= DOUBTFUL_BELOW]
+        parts = [(part, each) for part, each in weighed if each.confidence >= DOUBTFUL_BELOW and each.area > smallest]
         has_rim = np.isin(old, held).any()
         if parts and not (has_rim and max(each.rim for _, each in parts) < _FAINTEST_OUTLINE):
             old[np.isin(old, inner)] = 0
@@ -157,6 +159,19 @@ def shown_cells(
                 old[part], unused = unused, unused + 1
                 flat[box] |= part & (each.rim < _FAINTEST_OUTLINE)
     return renumbered(cells), flat
+
+
+def _stands_divided(
+    patch: np.ndarray, proposed: np.ndarray, inner: list[int], held: list[Evidence], pixel_nm: float
+) -> bool:
+    """Whether a patch is better taken as the network's cells than as one. `held` are those of `inner` that have rims."""
+    width = max(each.width for each in held)
+    is_rod = width * pixel_nm <= _WIDEST_ROD_NM and _is_rod(patch, width)
+    if len(held) == 1:
+        whole = len(inner) == 1 and held[0].area > _CONVEX * patch.sum()
+        return whole or not (is_rod or _solidity(patch) >= _CONVEX)
+    closed = all(each.rim_in_view >= CLEAR_RIM for each in held)
+    return not is_rod or (closed and _has_neck(np.isin(proposed, inner)))
 
 
 def is_unfamiliar(cells: np.ndarray, flat: np.ndarray, counts: Counts) -> bool:

@@ -36,6 +36,7 @@ _SMALLEST_CELL_PIXELS = 50
 _FINEST_NM, _COARSEST_NM = 25.0, 900.0  # pixels for cells 0.5 to 40 µm wide
 _TOLERATED = 1.45  # the factor in size within which the network does as well
 _STEP = 1.6  # between the sizes that are tried, so that one is well within that
+_SAME = 1.25  # a smaller factor is within the error of a size that rests on a few cells
 _SMALLER = 1.8  # cells this many times smaller than their patches lie in heaps
 _WINDOW_PIXELS = 144
 _USUAL_PIXELS = 80_000  # a field this small is taken whole, since it will probably need no other scale
@@ -172,7 +173,10 @@ class _Sample:
             start_nm = self.patch_pixel_nm()
         best = _Fit(0, _SOME, 0.0, 0.0, 0.0)
         if usual and not self.is_sparse and (fit := usual.fit()).cells:
-            best = replace(fit, sites=max(fit.sites, _SOME))
+            # Faint membranes outline too little to tell the size, so they keep the pixel at which they were seen.
+            best = (
+                fit if fit.sites >= _CONVINCING else replace(fit, sites=max(fit.sites, _SOME), pixel_nm=self.trained_nm)
+            )
         for fit in self.fits(start_nm, _FINEST_NM):
             if (best := max(best, fit, key=lambda each: each.sites)).sites >= _CONVINCING:
                 break
@@ -186,7 +190,7 @@ class _Sample:
         sample, pixel_nm = self.scaled(usual)
         if pixel_nm is None:
             return _concluded(usual or _nothing(sample))
-        pixel_nm = self.trained_nm if _alike(pixel_nm, self.trained_nm) else pixel_nm
+        pixel_nm = self.trained_nm if _alike(pixel_nm, self.trained_nm, _SAME) else pixel_nm
         if usual and pixel_nm == self.trained_nm and not sample.is_sparse:
             return _concluded(replace(usual, patches=draw_patches(sample.patches, usual.raster)))
         boxes = (
@@ -203,8 +207,8 @@ def _median(values: np.ndarray, weights: np.ndarray) -> float:
     return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
-def _alike(pixel_nm: float, other_nm: float) -> bool:
-    return 1 / _TOLERATED < pixel_nm / other_nm < _TOLERATED
+def _alike(pixel_nm: float, other_nm: float, factor: float) -> bool:
+    return 1 / factor < pixel_nm / other_nm < factor
 
 
 def _widened(mask: np.ndarray) -> np.ndarray:
@@ -230,7 +234,7 @@ def read_sample(field: Field, network: Network, trained_nm: float, progress: Pro
     if np.prod(whole.shape) <= _USUAL_PIXELS:
         usual = sample.view(whole, quick=False)
         fit = usual.fit()
-        if fit.cells >= _TISSUE_CELLS and fit.area >= _TISSUE_AREA and _alike(fit.pixel_nm, trained_nm):
+        if fit.cells >= _TISSUE_CELLS and fit.area >= _TISSUE_AREA and _alike(fit.pixel_nm, trained_nm, _TOLERATED):
             return _concluded(usual)
 
     progress(0, "Finding the sample's scale")
