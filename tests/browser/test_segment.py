@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import tifffile
 from playwright.sync_api import expect
+from roifile import roiread
+from skimage.measure import points_in_poly
 
 from engine.smlm.annotation import label_mask
 from engine.smlm.formats import write_field
@@ -60,6 +62,31 @@ def test_cells_are_corrected_kept_and_sent_for_tracing(tab, server, tmp_path):
     tab.get_by_role("button", name="Correct on the Annotate page").click()
     expect(stage.status).to_contain_text(f"{table['membrane'].sum():,} of {len(table):,} localisations labelled")
     np.testing.assert_array_equal(label_mask(labelled_field(entry)), table["membrane"])
+
+
+def test_an_empty_field_says_so_and_takes_drawn_and_imported_regions(tab, server, tmp_path):
+    xy = np.random.default_rng(0).uniform(0, 20_000, (6000, 2))
+    pd.DataFrame(xy, columns=["x [nm]", "y [nm]"]).to_csv(tmp_path / "glass.csv", index=False)
+    entry = Library(Workspace(server.workspace), FIELDS).add([tmp_path / "glass.csv"])
+    visit(tab, server, "segment")
+    stage = Stage(tab).wait()
+    expect(tab.get_by_role("alert")).to_contain_text("No cells show in this field")
+    stage.tool("Draw")
+    corners = stage.click((3000, 3000), (12_000, 4000), (9000, 15_000))
+    tab.keyboard.press("Enter")
+    expect(stage.status).to_contain_text("· 1 cell")
+    assert np.mean(entry.refreshed().load(SEGMENTED).table["cell"] == points_in_poly(xy, corners)) > 0.999
+
+    tab.get_by_role("button", name="More", exact=False).last.click()
+    assert [roi.name for roi in roiread(download(tab, "Fiji ROIs", tmp_path))] == ["cell-1"]
+    tab.keyboard.press("Escape")
+    labels = np.kron(np.uint8([[1, 0], [2, 3]]), np.ones((100, 100), np.uint8))
+    tifffile.imwrite(path := tmp_path / "labels.tif", labels, imagej=True, resolution=(10, 10), metadata={"unit": "um"})
+    tab.get_by_text("Import regions").click()
+    upload(tab, f"regions_{entry.id}", path)
+    expect(stage.status).to_contain_text("· 3 cells")
+    stage.tool("Undo")
+    expect(stage.status).to_contain_text("· 1 cell")
 
 
 def test_a_round_trip_through_ilastik_and_a_wrong_model_file(tab, server, tmp_path):

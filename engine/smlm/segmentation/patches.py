@@ -25,15 +25,17 @@ _FEWEST_PIXELS = 20  # occupied ones, to show a shape
 _SOLID = 2.3  # least half-width in sigmas; a smoothed point or line is narrower
 _NARROWEST_NM = 450.0  # no cell is narrower, but origami and nanoclusters are
 _COMPACT = 0.75  # of the convex hull; an outline that covers less has probably leaked through a gap in the rim
+_LEAST_CONTRAST = 1.6  # over the background, with the margin that smoothing adds; less is uneven light
 _KEPT = 0.9  # of a patch's sites, for finer outlines to replace it
 _SITES_PER_BLOCK = 80
 
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """`outline` is a polygon of (x, y) in nm, and `sites` counts those in it beyond the background's."""
+    """`outline` is a polygon of (x, y) in nm, and `middle` its deepest place. `sites` leaves out the background's."""
 
     outline: np.ndarray
+    middle: np.ndarray
     area_nm2: float
     width_nm: float
     sites: float
@@ -45,22 +47,23 @@ class Patch:
 
 
 class _Background:
-    """The sites in the emptiest quarter of the field, or in a bright part.
+    """Sites of the background, from an area of this size."""
 
-    Blocks are chosen by their neighbours, which leaves no bias.
-    """
+    def __init__(self, sites: np.ndarray, area_nm2: float) -> None:
+        self.sites, self.area_nm2, self.per_nm2 = sites, area_nm2, len(sites) / area_nm2
+        self.occupancy = cache(self._occupancy)
 
-    def __init__(self, sites: np.ndarray, extent: Bounds, bright: bool) -> None:
+    @classmethod
+    def of(cls, sites: np.ndarray, extent: Bounds, bright: bool) -> "_Background":
+        """The emptiest quarter of the field, or a bright part. Blocks are chosen by their neighbours, for no bias."""
         width, height = np.diff(extent)[::2]
         side_nm = min(np.sqrt(width * height * _SITES_PER_BLOCK / len(sites)), min(width, height) / 6)
         blocks = Raster(extent[0], extent[2], side_nm, (int(height / side_nm), int(width / side_nm)))
         ring = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]])
         around = ndimage.convolve(blocks.count(sites), ring, mode="mirror")
-        low, high = np.quantile(around, (0.6, 0.8) if bright else (0, 0.25), method="nearest")
+        low, high = np.quantile(around, (0.75, 0.88) if bright else (0, 0.25), method="nearest")
         quiet = (around >= low) & (around <= high)
-        self.sites, self.area_nm2 = sites[blocks.values_at(quiet, sites)], quiet.sum() * side_nm**2
-        self.per_nm2 = len(self.sites) / self.area_nm2
-        self.occupancy = cache(self._occupancy)
+        return cls(sites[blocks.values_at(quiet, sites)], quiet.sum() * side_nm**2)
 
     def _occupancy(self, pixel_nm: float) -> float:
         return min(len(one_per_square(self.sites, pixel_nm)) * pixel_nm**2 / self.area_nm2, 1.0)
@@ -77,10 +80,11 @@ def find_patches(xy: np.ndarray, extent: Bounds, *, bright: bool = False) -> lis
     `bright` takes the background from a bright part of the field, as uneven illumination calls for.
     """
     sites = one_per_square(xy, _FINEST_NM / 1.5)
+    sites = sites[np.argsort(sites[:, 1])]
     width, height = np.diff(extent)[::2]
     if min(width, height) < _NARROWEST_NM or len(sites) < _FEWEST_PIXELS:
         return []
-    background = _Background(sites, extent, bright)
+    background = _Background.of(sites, extent, bright)
     pixel_nm = _COARSEST_NM
     while pixel_nm > _FINEST_NM * 1.5 and (
         background.occupancy(pixel_nm) > _BACKGROUND_OCCUPANCY or pixel_nm > max(width, height) / 24
@@ -101,29 +105,34 @@ def find_patches(xy: np.ndarray, extent: Bounds, *, bright: bool = False) -> lis
 def _patches_on(
     raster: Raster, sites: np.ndarray, background: _Background, extent: Bounds, sigma: float, taken: np.ndarray | None
 ) -> Iterator[Patch]:
+    """`sites` are in the order of y."""
     pixel = raster.pixel_of(sites)
     sites, pixel = sites[pixel >= 0], pixel[pixel >= 0]
-    occupied = np.zeros(raster.shape, np.float32)
+    heights, occupied = sites[:, 1].copy(), np.zeros(raster.shape, np.float32)
     occupied.flat[pixel] = 1
     smooth = blur(occupied, sigma)
     labels, count = ndimage.label(ndimage.binary_fill_holes(smooth > background.threshold(raster.pixel_nm, sigma)))
-    owner = labels.ravel()[pixel]
-    order, ends = np.argsort(owner, kind="stable"), np.bincount(owner, minlength=count + 1).cumsum()
+    held = np.bincount(labels.ravel()[pixel], minlength=count + 1)
+    near = np.where(labels > 0, labels, cv2.dilate(labels.astype(np.float32), np.ones((5, 5), np.uint8)))
     enough = np.bincount(labels[occupied > 0], minlength=count + 1)
     for number, box in enumerate(ndimage.find_objects(labels), 1):
-        own, mask = sites[order[ends[number - 1] : ends[number]]], labels[box] == number
-        if len(own) < _FEWEST_PIXELS or (taken is not None and taken[box][mask].any()):
+        mask = labels[box] == number
+        if held[number] < _FEWEST_PIXELS or (taken is not None and taken[box][mask].any()):
             continue
         corner = raster.to_nm(np.array([box[1].start, box[0].start]))
-        patch = _measured(mask, corner, raster.pixel_nm, sigma, len(own), background)
+        patch = _measured(mask, corner, raster.pixel_nm, sigma, held[number], background)
         solid = patch.width_nm >= max(2 * _SOLID * sigma * raster.pixel_nm, _NARROWEST_NM)
+        solid &= patch.sites >= (_LEAST_CONTRAST - 1) * background.per_nm2 * patch.area_nm2
         worth = _worth(patch) if solid and enough[number] >= _FEWEST_PIXELS else 0.0
         finer: list[Patch] = []
         pixel_nm = raster.pixel_nm / np.sqrt(2)
         if pixel_nm >= _FINEST_NM and (not worth or np.quantile(smooth[box][mask], 0.75) > _CROWDED):
-            left, right, top, bottom = patch.box(2 * raster.pixel_nm)
+            left, right, top, bottom = patch.box(2 * sigma * raster.pixel_nm)
             around = max(left, extent[0]), min(right, extent[1]), max(top, extent[2]), min(bottom, extent[3])
-            finer = list(_patches_on(Raster.covering(around, pixel_nm), own, background, extent, sigma, None))
+            # Coarse pixels may have shown only part of a cell, so all that lies about it is looked at.
+            band = sites[slice(*np.searchsorted(heights, (top, bottom)))]
+            found = _patches_on(Raster.covering(around, pixel_nm), band, background, extent, sigma, None)
+            finer = [each for each in found if (at := raster.pixel_of(each.middle)[0]) >= 0 and near.flat[at] == number]
         if not worth or (sum(map(_worth, finer)) >= _KEPT * worth and not _is_shattered(patch, finer)):
             yield from finer
         else:
@@ -150,10 +159,12 @@ def _measured(
     contour = max(cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)
     cv2.fillPoly(closed, [contour], 1)
     area_nm2 = np.count_nonzero(closed) * pixel_nm**2
+    depth = cv2.distanceTransform(closed, cv2.DIST_L2, 5)
     return Patch(
         outline=corner + (contour[:, 0] - reach - 0.5) * pixel_nm,
+        middle=corner + (np.array(np.unravel_index(depth.argmax(), depth.shape))[::-1] - reach - 0.5) * pixel_nm,
         area_nm2=area_nm2,
-        width_nm=(2 * float(cv2.distanceTransform(closed, cv2.DIST_L2, 5).max()) - 1) * pixel_nm,
+        width_nm=(2 * float(depth.max()) - 1) * pixel_nm,
         sites=max(sites - background.per_nm2 * area_nm2, 1.0),
         solidity=cv2.contourArea(contour) / max(cv2.contourArea(cv2.convexHull(contour)), 1),
     )

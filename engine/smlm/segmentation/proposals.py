@@ -25,7 +25,7 @@ _WAIST = 0.85  # of the width on either side
 _LONG, _IN_FILE = 2.0, 0.7  # a rod's least area in widths squared, and its pieces' least share of its width
 _WIDEST_ROD_NM = 2000.0  # a wider patch may be a row of cells pressed together
 _FREE = 0.35  # of an outline: a cell that touches others along less stands free
-FEW = 3  # cells
+_FEW = 3  # cells
 CLEAR_RIM = 0.75  # of confidence
 _SLIVER = 0.2  # of the area of the cells around
 _FAINTEST = 0.25  # of the confident cells' density, for a doubtful neighbour to be more than background
@@ -122,7 +122,7 @@ def rimmed(evidence: dict[int, Evidence]) -> list[int]:
     """The cells whose rims show. Bright objects can half enclose a few rooms by chance, so a few must show clearly."""
     some = [number for number, each in evidence.items() if each.rim >= DOUBTFUL_BELOW]
     clear = [n for n, each in evidence.items() if each.rim_in_view >= CLEAR_RIM and each.rim >= _FAINTEST_OUTLINE]
-    return sorted({*some, *clear}) if len(some) > FEW else clear
+    return sorted({*some, *clear}) if len(some) > _FEW else clear
 
 
 def shown_cells(
@@ -164,7 +164,7 @@ def shown_cells(
 def _stands_divided(
     patch: np.ndarray, proposed: np.ndarray, inner: list[int], held: list[Evidence], pixel_nm: float
 ) -> bool:
-    """Whether a patch is better taken as the network's cells than as one. `held` are those of `inner` that have rims."""
+    """Whether a patch is better taken as the network's cells than as one. `held` are those of `inner` with rims."""
     width = max(each.width for each in held)
     is_rod = width * pixel_nm <= _WIDEST_ROD_NM and _is_rod(patch, width)
     if len(held) == 1:
@@ -185,7 +185,7 @@ def is_unfamiliar(cells: np.ndarray, flat: np.ndarray, counts: Counts) -> bool:
     hollow, closed = np.array(
         [(each.hollow, each.confidence >= DOUBTFUL_BELOW) for each in evidence.values()] or [(0, 1)]
     ).T
-    return bool(hollow.sum() > max(len(hollow) / 4, FEW) and closed.mean() < _MOSTLY_CLOSED)
+    return bool(hollow.sum() > max(len(hollow) / 4, _FEW) and closed.mean() < _MOSTLY_CLOSED)
 
 
 def _with_stained_neighbours(proposed: np.ndarray, evidence: dict[int, Evidence], counts: Counts) -> np.ndarray:

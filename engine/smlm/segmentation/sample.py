@@ -26,7 +26,7 @@ from engine.smlm.segmentation.evidence import Counts, Findings, weigh_all
 from engine.smlm.segmentation.model import Outlines
 from engine.smlm.segmentation.mosaic import imaged, raster_around
 from engine.smlm.segmentation.patches import Patch, draw_patches, find_patches
-from engine.smlm.segmentation.proposals import CLEAR_RIM, FEW, is_unfamiliar, rimmed, shown_cells, without_false_walls
+from engine.smlm.segmentation.proposals import CLEAR_RIM, is_unfamiliar, rimmed, shown_cells, without_false_walls
 
 # From an input image to its logits; the flag asks for a quick answer rather than the best.
 Network = Callable[[np.ndarray, bool, Progress], np.ndarray]
@@ -71,8 +71,8 @@ class Reading:
     findings: Findings
 
     @property
-    def rimmed(self) -> int:
-        return len(rimmed(weigh_all(self.findings.cells, self.findings.counts)))
+    def clear_rims(self) -> int:
+        return sum(each.rim >= CLEAR_RIM for each in weigh_all(self.findings.cells, self.findings.counts).values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,12 +242,12 @@ def read_sample(field: Field, network: Network, trained_nm: float, progress: Pro
     first = sample.read(usual, progress)
     found, area_nm2 = first.findings, sum(patch.area_nm2 for patch in sample.patches)
     explained = found.unfamiliar or found.flat.sum() * first.outlines.raster.pixel_nm**2 >= area_nm2 / 2
-    if explained or found.cells.max() > FEW or (sample.is_sparse and found.cells.any()):
+    if explained or found.cells.max() >= _TISSUE_CELLS or (sample.is_sparse and found.cells.any()):
         return first
     # The patches may have been the illumination's, and have hidden the cells.
     sample = replace(sample, patches=find_patches(xy, extent, bright=True))
     second = sample.read(usual, progress) if sample.is_sparse else first
-    return second if not found.cells.any() or second.rimmed > first.rimmed else first
+    return second if not found.cells.any() or second.clear_rims > first.clear_rims else first
 
 
 def _nothing(sample: _Sample) -> _View:

@@ -40,7 +40,7 @@ _TOOLS = (
     Tool("remove", "Remove seed", "click", "Click a cell to hand it to its neighbours.", ORANGE, "r"),
     Tool("merge", "Merge", "click", "Click two cells to join them.", ORANGE, "m"),
     Tool("erase", "Not a cell", "click", "Click a cell to make it background.", ORANGE, "e"),
-    Tool("draw", "Draw", "polygon", "Click round a region to make it a cell; double-click to close.", "#FFFFFF", "d"),
+    Tool("draw", "Draw", "polygon", "Click round a region to make it a cell; Enter closes it.", "#FFFFFF", "d"),
 )
 
 

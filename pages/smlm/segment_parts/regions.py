@@ -22,7 +22,7 @@ def offer_import(draft: Draft) -> None:
         st.caption("They replace this field's cells. Undo brings those back.")
         help_ = "Of the image that the regions were drawn on, whose corner is taken as (0, 0) nm."
         pixel_nm = st.number_input("Pixel (nm)", 0.1, value=None, format="%g", placeholder="As in the file", help=help_)
-        take_files("Fiji ROIs or a label image", take, key=f"regions/{draft.dataset.id}")
+        take_files("Fiji ROIs or a label image", take, key=f"regions_{draft.dataset.id}")
 
 
 def offer_exports(draft: Draft) -> None:
