@@ -43,7 +43,7 @@ class Mosaic(Raster):
 
 def _moved(places: np.ndarray, targets: np.ndarray, target_columns: int, side: int) -> np.ndarray:
     flat = places.reshape(-1, 2)
-    block = Raster(0, 0, side, targets.shape).pixel_of(flat)
+    block = Raster(0, 0, side, (len(targets), targets.shape[1])).pixel_of(flat)
     target = np.where(block >= 0, targets.ravel()[block], -1)
     moved = np.column_stack(np.divmod(target, target_columns)[::-1]) * side + flat % side
     moved[target < 0] = np.nan

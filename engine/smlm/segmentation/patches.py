@@ -24,6 +24,9 @@ _BACKGROUND_OCCUPANCY = 0.3  # in the coarsest pixels: any more would leave no r
 _FEWEST_PIXELS = 20  # occupied ones, to show a shape
 _SOLID = 2.3  # least half-width in sigmas; a smoothed point or line is narrower
 _NARROWEST_NM = 450.0  # no cell is narrower, but origami and nanoclusters are
+_SMALLEST_NM2 = 400_000.0  # a small bacterium
+# A field has millions of places for molecules to gather by chance, and the blinks of each may fill this many sites.
+_BEYOND_CHANCE, _SITES_PER_MOLECULE = 7.0, 12  # standard deviations, and sites
 _COMPACT = 0.75  # of the convex hull; an outline that covers less has probably leaked through a gap in the rim
 _LEAST_CONTRAST = 1.6  # over the background, with the margin that smoothing adds; less is uneven light
 _KEPT = 0.9  # of a patch's sites, for finer outlines to replace it
@@ -122,8 +125,7 @@ def _patches_on(
         corner = raster.to_nm(np.array([box[1].start, box[0].start]))
         patch = _measured(mask, corner, raster.pixel_nm, sigma, held[number], background)
         solid = patch.width_nm >= max(2 * _SOLID * sigma * raster.pixel_nm, _NARROWEST_NM)
-        solid &= patch.sites >= (_LEAST_CONTRAST - 1) * background.per_nm2 * patch.area_nm2
-        worth = _worth(patch) if solid and enough[number] >= _FEWEST_PIXELS else 0.0
+        worth = _worth(patch) if solid and enough[number] >= _FEWEST_PIXELS and _stands_out(patch, background) else 0.0
         finer: list[Patch] = []
         pixel_nm = raster.pixel_nm / np.sqrt(2)
         if pixel_nm >= _FINEST_NM and (not worth or np.quantile(smooth[box][mask], 0.75) > _CROWDED):
@@ -139,10 +141,16 @@ def _patches_on(
             yield patch
 
 
+def _stands_out(patch: Patch, background: _Background) -> bool:
+    expected = background.per_nm2 * patch.area_nm2
+    chance = _BEYOND_CHANCE * np.sqrt(_SITES_PER_MOLECULE * (expected + _SITES_PER_MOLECULE))
+    return patch.area_nm2 >= _SMALLEST_NM2 and patch.sites >= max(chance, (_LEAST_CONTRAST - 1) * expected)
+
+
 def _is_shattered(patch: Patch, parts: Sequence[Patch]) -> bool:
     """Cells that are told apart are each more compact than their heap was, and the fragments of one cell are less."""
     solidity = np.average([part.solidity for part in parts], weights=[part.sites for part in parts])
-    return len(parts) > 1 and patch.solidity >= _COMPACT and solidity < patch.solidity
+    return len(parts) > 1 and patch.solidity >= _COMPACT and float(solidity) < patch.solidity
 
 
 def _worth(patch: Patch) -> float:

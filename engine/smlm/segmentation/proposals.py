@@ -183,7 +183,7 @@ def is_unfamiliar(cells: np.ndarray, flat: np.ndarray, counts: Counts) -> bool:
         return True
     # A mesh encloses some rooms by chance, but a stain that is all on membranes would close nearly every cell.
     hollow, closed = np.array(
-        [(each.hollow, each.confidence >= DOUBTFUL_BELOW) for each in evidence.values()] or [(0, 1)]
+        [(each.hollow, each.confidence >= DOUBTFUL_BELOW) for each in evidence.values()] or [(False, True)]
     ).T
     return bool(hollow.sum() > max(len(hollow) / 4, _FEW) and closed.mean() < _MOSTLY_CLOSED)
 

@@ -36,6 +36,7 @@ _SMALLEST_CELL_PIXELS = 50
 _FINEST_NM, _COARSEST_NM = 25.0, 900.0  # pixels for cells 0.5 to 40 µm wide
 _TOLERATED = 1.45  # the factor in size within which the network does as well
 _STEP = 1.6  # between the sizes that are tried, so that one is well within that
+_FIRST_NM = 710.0  # half a step under the coarsest
 _SAME = 1.25  # a smaller factor is within the error of a size that rests on a few cells
 _SMALLER = 1.8  # cells this many times smaller than their patches lie in heaps
 _WINDOW_PIXELS = 144
@@ -161,16 +162,9 @@ class _Sample:
             yield self.view(raster, quick=True).fit()
             pixel_nm /= _STEP
 
-    def scaled(self, usual: _View | None) -> tuple["_Sample", float | None]:
-        """The sample with the patches that stand, and its pixel; None if it has neither patches nor rims."""
-        start_nm = _COARSEST_NM / np.sqrt(_STEP)
-        if self.is_sparse:
-            # Small patches may be only the brightest stretches of large cells' membranes.
-            whole = replace(self, patches=())
-            for fit in whole.fits(start_nm, _STEP**2 * self.patch_pixel_nm()):
-                if fit.clear_area >= _TISSUE_AREA:
-                    return whole, fit.pixel_nm
-            start_nm = self.patch_pixel_nm()
+    def pixel_nm(self, usual: _View | None) -> float | None:
+        """The pixel that suits the sample; None if it has neither patches nor rims."""
+        start_nm = self.patch_pixel_nm() if self.is_sparse else _FIRST_NM
         best = _Fit(0, _SOME, 0.0, 0.0, 0.0)
         if usual and not self.is_sparse and (fit := usual.fit()).cells:
             # Faint membranes outline too little to tell the size, so they keep the pixel at which they were seen.
@@ -182,21 +176,28 @@ class _Sample:
                 break
         # All the patches tell the size better than the few cells in a window, if they are of a size with those.
         if self.patches and (not best.pixel_nm or (self.is_sparse and best.pixel_nm > start_nm / _SMALLER)):
-            return self, self.patch_pixel_nm()
-        return self, best.pixel_nm or None
+            return self.patch_pixel_nm()
+        return best.pixel_nm or None
 
     def read(self, usual: _View | None, progress: Progress) -> Reading:
         """`usual` is the whole field at the trained size, if that has been computed."""
-        sample, pixel_nm = self.scaled(usual)
+        if self.is_sparse:
+            # Small patches may be only the brightest stretches of large cells' membranes.
+            whole = replace(self, patches=())
+            fits = whole.fits(_FIRST_NM, _STEP**2 * self.patch_pixel_nm())
+            fit = next((each for each in fits if each.clear_area >= _TISSUE_AREA), None)
+            if fit and (reading := whole.read_at(fit.pixel_nm, usual, progress)).clear_rims:
+                return reading
+        return self.read_at(self.pixel_nm(usual), usual, progress)
+
+    def read_at(self, pixel_nm: float | None, usual: _View | None, progress: Progress) -> Reading:
         if pixel_nm is None:
-            return _concluded(usual or _nothing(sample))
+            return _concluded(usual or _nothing(self))
         pixel_nm = self.trained_nm if _alike(pixel_nm, self.trained_nm, _SAME) else pixel_nm
-        if usual and pixel_nm == self.trained_nm and not sample.is_sparse:
-            return _concluded(replace(usual, patches=draw_patches(sample.patches, usual.raster)))
-        boxes = (
-            [patch.box(_MARGIN_PIXELS * pixel_nm) for patch in sample.patches] if sample.is_sparse else [self.extent]
-        )
-        return _concluded(sample.view(raster_around(boxes, self.extent, pixel_nm), False, progress))
+        if usual and pixel_nm == self.trained_nm and not self.is_sparse:
+            return _concluded(replace(usual, patches=draw_patches(self.patches, usual.raster)))
+        boxes = [patch.box(_MARGIN_PIXELS * pixel_nm) for patch in self.patches] if self.is_sparse else [self.extent]
+        return _concluded(self.view(raster_around(boxes, self.extent, pixel_nm), False, progress))
 
 
 def _pixel_for(areas: np.ndarray, widths: np.ndarray) -> np.ndarray:
