@@ -42,9 +42,10 @@ _SMALLER = 1.8  # cells this many times smaller than their patches lie in heaps
 _WINDOW_PIXELS = 144
 _USUAL_PIXELS = 80_000  # a field this small is taken whole, since it will probably need no other scale
 _SPARSEST = 0.04  # sites per pixel, under which no rim could show
-_TISSUE_CELLS, _TISSUE_AREA = 9, 0.25  # so many cells with rims, over this share of the field, settle the scale
+_TISSUE_CELLS, _TISSUE_AREA = 7, 0.25  # so many cells with rims settle the scale, as does this share of clear ones
 _SPARSE_COVER = 0.2  # share of the field in patches, under which the background would set the typical density
 _CONVINCING, _SOME = 0.75, 0.15  # shares of a window's sites in cells with rims
+_BETTER = 0.35  # and how much more another size must outline than the trained one, where that shows rims
 _SITES_ACROSS = 4  # a fine pixel, so that a dense rim does not fill them all
 _MARGIN_PIXELS = 10
 _OVERHANG_PIXELS = 2
@@ -169,7 +170,7 @@ class _Sample:
         if usual and not self.is_sparse and (fit := usual.fit()).cells:
             # Faint membranes outline too little to tell the size, so they keep the pixel at which they were seen.
             best = (
-                fit if fit.sites >= _CONVINCING else replace(fit, sites=max(fit.sites, _SOME), pixel_nm=self.trained_nm)
+                fit if fit.sites >= _CONVINCING else replace(fit, sites=fit.sites + _BETTER, pixel_nm=self.trained_nm)
             )
         for fit in self.fits(start_nm, _FINEST_NM):
             if (best := max(best, fit, key=lambda each: each.sites)).sites >= _CONVINCING:
@@ -235,7 +236,7 @@ def read_sample(field: Field, network: Network, trained_nm: float, progress: Pro
     if np.prod(whole.shape) <= _USUAL_PIXELS:
         usual = sample.view(whole, quick=False)
         fit = usual.fit()
-        if fit.cells >= _TISSUE_CELLS and fit.area >= _TISSUE_AREA and _alike(fit.pixel_nm, trained_nm, _TOLERATED):
+        if fit.cells >= _TISSUE_CELLS and fit.area >= _SOME and _alike(fit.pixel_nm, trained_nm, _TOLERATED):
             return _concluded(usual)
 
     progress(0, "Finding the sample's scale")
