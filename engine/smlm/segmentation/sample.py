@@ -236,7 +236,9 @@ def read_sample(field: Field, network: Network, trained_nm: float, progress: Pro
     if np.prod(whole.shape) <= _USUAL_PIXELS:
         usual = sample.view(whole, quick=False)
         fit = usual.fit()
-        if fit.cells >= _TISSUE_CELLS and fit.area >= _SOME and _alike(fit.pixel_nm, trained_nm, _TOLERATED):
+        # A few large cells are mostly cut by the edge, and so look smaller than they are.
+        factor = _TOLERATED if fit.cells >= 2 * _TISSUE_CELLS else _SAME
+        if fit.cells >= _TISSUE_CELLS and fit.area >= _SOME and _alike(fit.pixel_nm, trained_nm, factor):
             return _concluded(usual)
 
     progress(0, "Finding the sample's scale")
