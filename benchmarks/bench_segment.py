@@ -74,6 +74,7 @@ def _sample_row(name: str, made: list[tuple[pd.DataFrame, np.ndarray, np.ndarray
 def sample_rows() -> Iterator[tuple[str, ...]]:
     for name in known_samples.SAMPLES:
         yield _sample_row(name, [known_samples.make(name, 3 * UNTUNED_SEED + index) for index in range(5)])
+    yield _sample_row("large-packed, more", [known_samples.make("large-packed", seed) for seed in range(9000, 9010)])
     glasses = (known_samples.Sample(0, 0, 0, 0, 0, (0, 0, density)) for density in (0.02, 0.2, 0.7, 5, 20, 80))
     yield _sample_row(
         "glass, 0.02 to 80 molecules/µm²", [known_samples.make(each, 3 * UNTUNED_SEED) for each in glasses]
