@@ -8,8 +8,8 @@ from engine.afm import recorded as steps
 from engine.afm.formats.gaps import frame_ranges
 from engine.afm.structures.methods import SENTENCES as STRUCTURE_SENTENCES
 from engine.afm.tips.methods import tip_sentences
-from engine.afm.wording import counted, listed
 from engine.history import READ, History
+from engine.wording import counted, listed
 
 _SURFACES = {1: "a plane", 2: "a plane and a quadratic bow", 3: "a plane and a cubic bow"}
 _READ_AS = {

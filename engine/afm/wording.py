@@ -1,13 +1,6 @@
-"""Counts, lists and frames in sentences."""
-
-from collections.abc import Iterable
+"""What to call a stack's frames in sentences."""
 
 from engine.afm.stack import Stack
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 crop" or "1,200 crops"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def frame_noun(stack: Stack) -> str:
@@ -20,9 +13,3 @@ def frame_name(stack: Stack, frame: int) -> str:
     columns = {"particle": stack.particles, "movie frame": stack.movie_frames}
     known = ", ".join(f"{name} {column[frame]}" for name, column in columns.items() if column is not None)
     return f"{frame_noun(stack).capitalize()} {frame}" + (f" ({known})" if known else "")
-
-
-def listed(items: Iterable[object]) -> str:
-    """Such as "1, 2 and 3"."""
-    words = list(map(str, items))
-    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))

@@ -9,9 +9,10 @@ from engine.afm.sharpening.maps import Sharpened
 from engine.afm.sharpening.profiles import Profile
 from engine.afm.sharpening.resolution import CUT_OFF, Resolution
 from engine.afm.stack import Stack
-from engine.afm.wording import counted, frame_name
+from engine.afm.wording import frame_name
 from engine.figures.heights import height_figure
 from engine.figures.style import BLUE, GREY, ORANGE, SKY, colour, new_figure
+from engine.wording import counted
 
 _PLOT_HEIGHT = 280
 

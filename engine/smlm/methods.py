@@ -9,7 +9,7 @@ from engine.smlm.preparation import methods as preparation
 from engine.smlm.segmentation import methods as segmentation
 from engine.smlm.segmentation.model import TRAIN_STEP
 from engine.smlm.segmentation.settings import EVALUATE_STEP
-from engine.smlm.words import counted, listed
+from engine.wording import counted, listed
 
 # In the order of the work.
 _SENTENCES = {**preparation.SENTENCES, **segmentation.SENTENCES, **analysis.SENTENCES}

@@ -15,10 +15,11 @@ from engine.afm.states import example
 from engine.afm.states.export import result_files
 from engine.afm.states.tables import frames_table
 from engine.afm.tips.methods import corrections
-from engine.afm.wording import counted, frame_noun
+from engine.afm.wording import frame_noun
 from engine.figures.states import gallery
 from engine.storing.files import as_bytes, write_zip
 from engine.storing.tables import write_csv
+from engine.wording import counted
 from engine.workspace.afm.held import stack_slot
 from engine.workspace.afm.images import THREE_STATES
 from engine.workspace.afm.stacks import STACKS

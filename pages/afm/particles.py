@@ -11,10 +11,10 @@ from engine.afm.formats import write_stack
 from engine.afm.methods import methods
 from engine.afm.movies import Particles, find_particles, levelled_movie
 from engine.afm.movies.export import LEVELLED_SUFFIX, PICKS_SUFFIX, write_picks
-from engine.afm.wording import counted
 from engine.errors import InputError, MissingSettingError
 from engine.storing.files import as_bytes
 from engine.storing.fingerprint import fingerprint
+from engine.wording import counted
 from engine.workspace.afm.images import TRIMERS, movie_of
 from engine.workspace.afm.movies import MOVIES
 from engine.workspace.afm.picks import DROPS, PICKING, PICKS, drops_in, pick, pick_as_job

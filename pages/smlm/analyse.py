@@ -12,7 +12,7 @@ from engine.smlm.analysis.settings import DEFAULTS, MERGED, WHOLE
 from engine.smlm.analysis.survey import FieldAnalyser, learnt_for
 from engine.smlm.analysis.wording import clustering_notes, findings
 from engine.smlm.mixture.learnt import ClusterModel
-from engine.smlm.words import counted
+from engine.wording import counted
 from engine.workspace.datasets import Dataset
 from engine.workspace.decisions import Decision
 from engine.workspace.smlm.analysing import (

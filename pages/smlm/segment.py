@@ -12,8 +12,8 @@ from engine.smlm.field import Field
 from engine.smlm.formats import write_field
 from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.pipeline import Segmenter
-from engine.smlm.words import counted
 from engine.storing.files import as_bytes
+from engine.wording import counted
 from engine.workspace.datasets import Dataset
 from engine.workspace.decisions import Decision
 from engine.workspace.smlm.fields import PREPARED, prepared_history

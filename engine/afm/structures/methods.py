@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from engine.afm.structures.steps import PLACED, QUALITY_MAP, SCANNED, STRUCTURE_READ, STUDIED
-from engine.afm.wording import counted, listed
 from engine.history import History
+from engine.wording import counted, listed
 
 _MOST_NAMED_PARTS = 3
 

@@ -1,8 +1,8 @@
 """The sentences of a methods paragraph on what a map or a sorting found of the tip, and did about it."""
 
 from engine.afm.recorded import SORTED
-from engine.afm.wording import listed
 from engine.history import History
+from engine.wording import listed
 
 BLUNTER_TIP = "a blunter tip"  # why a frame is left out of a map
 _NO_FAULT = "No second apex, parachuting or change of tip was established from the frames."

@@ -17,9 +17,9 @@ from engine.smlm.analysis.exports import EXPORTED, WRITERS, export_files
 from engine.smlm.analysis.settings import DEFAULTS, PAPER
 from engine.smlm.analysis.wording import clustering_notes, findings
 from engine.smlm.formats import without_sidecars
-from engine.smlm.words import counted
 from engine.storing.outputs import Destination, saving
 from engine.storing.unrecorded import unrecorded_result
+from engine.wording import counted
 
 _SUFFIX = ".analysis.zip"
 _NAMES = (

@@ -10,7 +10,6 @@ from engine.afm.formats.series import series_files
 from engine.afm.formats.writer import WRITTEN_SUFFIXES, check_output_name
 from engine.afm.sharpening.export import sharpen_file
 from engine.afm.sharpening.settings import FINDERS, SharpenSettings
-from engine.afm.wording import counted
 from engine.cli.options import add_scheduler, positive_integer, positive_number, report_batch, terminal_progress
 from engine.cli.stack_options import add_stack_options, assumptions, stack_options
 from engine.errors import InputError
@@ -18,6 +17,7 @@ from engine.running.batch import run_batch
 from engine.running.scheduler import connect
 from engine.storing.files import refuse_overwriting
 from engine.storing.staging import replacing
+from engine.wording import counted
 
 _SUFFIXES = (".lafm.tif", ".mean.tif", ".frc.csv")
 _DEFAULTS = SharpenSettings()

@@ -15,7 +15,6 @@ from engine.afm.movies.export import LEVELLED_SUFFIX, PICKS_SUFFIX, save_particl
 from engine.afm.movies.levelling import ORDERS
 from engine.afm.movies.particles import Drop
 from engine.afm.movies.settings import METHODS
-from engine.afm.wording import counted
 from engine.cli.numbers import Bounded, whole_number
 from engine.cli.options import add_scheduler, positive_number, print_notes, report_batch, terminal_progress
 from engine.cli.stack_options import add_stack_options, assumptions, stack_options
@@ -25,6 +24,7 @@ from engine.running.batch import run_batch
 from engine.storing.outputs import Destination, saving
 from engine.storing.receipts import OutputReceipt
 from engine.storing.unrecorded import without_digests
+from engine.wording import counted
 
 _FRAME = Bounded(0, limits.FRAMES.most - 1)
 _NUMBERS = (

@@ -19,10 +19,10 @@ from engine.smlm.segmentation.batches import segment_file
 from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import open_model
 from engine.smlm.segmentation.settings import SHIPPED, SegmentSettings
-from engine.smlm.words import counted
 from engine.storing.files import writing
 from engine.storing.outputs import Destination, saving
 from engine.storing.unrecorded import without_digests
+from engine.wording import counted
 from engine.workspace.folder import Workspace, default_workspace
 from engine.workspace.smlm.models import saved_models
 

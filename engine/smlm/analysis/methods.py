@@ -15,7 +15,7 @@ from engine.smlm.analysis.settings import (
     STICKING_SPREAD,
 )
 from engine.smlm.mixture.learnt import ClusterModel, learnt
-from engine.smlm.words import counted, listed, was
+from engine.wording import counted, listed, was
 
 _FROM_COLUMN = {
     "gt_label": "membranes were taken from the traced labels (gt_label)",

@@ -46,13 +46,14 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Division:
-    """A field's regions with their points, each point's channel, and the columns that the regions came from.
+    """A field's regions with their points, each point's row and channel, and the columns that the regions came from.
 
     `cells_found` counts the table's cells, whether they were chosen or not.
     """
 
     regions: list[Region]
     points: Points
+    rows: np.ndarray
     channels: np.ndarray
     membrane_column: str | None
     cell_column: str | None
@@ -94,7 +95,7 @@ def divide(field: Field, cells: Collection[int] | None = None) -> Division:
     masks = _estimated_masks(Footprints(field.xy, labels), points)
     regions = [replace(region, mask=mask) for region, mask in zip(regions, masks, strict=True)]
     columns = membrane_column if divided.any() else None, cell_column if chosen[0] else None
-    return Division(regions, points, field.channels[rows], *columns, len(present))
+    return Division(regions, points, rows, field.channels[rows], *columns, len(present))
 
 
 def _traced_number(field: Field) -> int:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -47,10 +46,8 @@ class FieldAnalyser:
     def __init__(self, field: Field, name: str, cells: Collection[int] | None = None) -> None:
         with naming(field.source or name):
             field = with_released_step(field)
-            # Numbering the rows in place of their channels tells where each one goes.
-            division = divide(field.with_columns(channel=np.arange(len(field), dtype=np.int32)), cells)
-        self._table_rows = rows = division.channels
-        self._division = replace(division, channels=field.channels[rows])
+            self._division = division = divide(field, cells)
+        rows = division.rows
         frames, precisions = (
             field.table[name].to_numpy(np.float64, na_value=np.nan)[rows] if name in field.table else None
             for name in ("frame", "precision")
@@ -125,7 +122,7 @@ class FieldAnalyser:
         codes = np.zeros(max(self._channels.values(), default=0) + 1, np.int32)
         codes[list(self._channels.values())] = np.arange(len(self._channels))
         columns = {
-            "row": self._table_rows,
+            "row": self._division.rows,
             "x": points.xy[:, 0],
             "y": points.xy[:, 1],
             "frame": self._all.frames,

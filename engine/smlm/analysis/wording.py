@@ -6,7 +6,7 @@ import pandas as pd
 from engine.smlm.analysis.results import Analysis
 from engine.smlm.analysis.settings import OBSERVED, SCATTERED
 from engine.smlm.mixture.learnt import learnt
-from engine.smlm.words import counted
+from engine.wording import counted
 
 BLINKS_WARNING = (
     "Repeated blinks of one dye also raise g(r) and L at short range, within about three times the localisation "

@@ -12,7 +12,7 @@ from engine.smlm.annotation.labels import TRACED
 from engine.smlm.formats.units import NO_LENGTH, UNIT_WORDS
 from engine.smlm.preparation.settings import FILTERS, PREPARED
 from engine.smlm.simulation import SIMULATED
-from engine.smlm.words import counted, listed, was
+from engine.wording import counted, listed, was
 
 _FILTERED = {
     "photons": ("photon counts", ""),

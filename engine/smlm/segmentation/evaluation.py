@@ -23,7 +23,7 @@ from engine.smlm.segmentation.settings import EVALUATE_STEP, SHIPPED
 from engine.smlm.segmentation.splits import SPLIT_KINDS, Split, SplitKind, split_fields
 from engine.smlm.segmentation.training import TrainSettings, learn, pretrained_cellpose, probability_of, starting_model
 from engine.smlm.segmentation.truth import digests_of, traced_fields, tracing_notes
-from engine.smlm.words import counted
+from engine.wording import counted
 
 METHODS = {
     "otsu": "Otsu's threshold",

@@ -7,7 +7,7 @@ from engine.history import History
 from engine.smlm.segmentation.model import PAINT_STEP, TRAIN_STEP
 from engine.smlm.segmentation.recorded import SEGMENT_STEP
 from engine.smlm.segmentation.settings import EVALUATE_STEP, SHIPPED
-from engine.smlm.words import counted, listed, was
+from engine.wording import counted, listed, was
 
 _METHODS = {
     "unet": "a U-Net",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from engine.smlm.words import counted
+from engine.wording import counted
 
 UNFAMILIAR = (
     "This sample is unlike any that the shipped model knows: its stain lies in lines or spots that outline no cells. "

@@ -12,11 +12,11 @@ from engine.afm.recorded import EXAMPLE
 from engine.afm.sharpening import example as sharpening_example
 from engine.afm.stack import Stack
 from engine.afm.states import example as states_example
-from engine.afm.wording import counted
 from engine.errors import InputError
 from engine.history import History, Origin
 from engine.running.progress import Progress
 from engine.storing.cache import cached
+from engine.wording import counted
 from engine.workspace.datasets import Dataset, DatasetRecord
 from engine.workspace.library import Reading
 

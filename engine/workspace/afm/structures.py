@@ -17,10 +17,10 @@ from engine.afm import structures
 from engine.afm.examples import EXAMPLES
 from engine.afm.structures.preparation import THERMAL_FRAMES, Preparation
 from engine.afm.structures.steps import PLACED, reading_history
-from engine.afm.wording import counted
 from engine.errors import InputError
 from engine.running.progress import Progress, silent
 from engine.storing.records import from_plain
+from engine.wording import counted
 from engine.workspace.afm.results import STACK_DECISIONS, STACK_SLOTS
 from engine.workspace.datasets import Dataset, DatasetRecord, Result, Slot, SourceFile
 from engine.workspace.decisions import Decision

@@ -10,8 +10,8 @@ from engine.history import READ, History
 from engine.running.progress import Progress, part, silent
 from engine.smlm.field import Field
 from engine.smlm.simulation import simulate_field, simulation_history
-from engine.smlm.words import counted
 from engine.storing.fingerprint import fingerprint
+from engine.wording import counted
 from engine.workspace.datasets import Dataset, DatasetRecord, Need, Result, Slot
 from engine.workspace.library import Library, Reading
 from engine.workspace.uploads import unused_uploads

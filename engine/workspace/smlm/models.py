@@ -19,8 +19,8 @@ from engine.smlm.segmentation.model_files import (
     read_model,
     write_model,
 )
-from engine.smlm.words import counted
 from engine.storing.files import safe_name, writing
+from engine.wording import counted
 from engine.workspace.decisions import locked
 from engine.workspace.folder import Workspace
 

@@ -8,11 +8,12 @@ from engine.afm.formats import write_stack
 from engine.afm.simulation import StackAtoms
 from engine.afm.states.motion import frame_at, motion_density, motion_maps, moving_residues, structure_at
 from engine.afm.states.residues import MOST_RESIDUES
-from engine.afm.wording import counted, frame_name, frame_noun
+from engine.afm.wording import frame_name, frame_noun
 from engine.figures.motion import density_figure, structure_figure
 from engine.figures.states import gallery
 from engine.storing.files import as_bytes
 from engine.storing.tables import write_csv
+from engine.wording import counted
 from pages.afm.clustering_parts.shown import ExplorerView, ShownStates
 from pages.afm.clustering_parts.views import choose_state, show_gallery
 from pages.afm.remembering import remembered

@@ -14,9 +14,10 @@ from engine.afm.states.maps import similarities
 from engine.afm.states.residues import prominent_residues
 from engine.afm.states.settings import STABLE_SHARE
 from engine.afm.states.support import RESAMPLINGS
-from engine.afm.wording import frame_name, frame_noun, listed
+from engine.afm.wording import frame_name, frame_noun
 from engine.figures import states as figures
 from engine.storing.fingerprint import fingerprint
+from engine.wording import listed
 from engine.workspace.afm.states import (
     Merges,
     change_merges,

@@ -15,9 +15,9 @@ from engine.smlm.analysis.results import Analysis
 from engine.smlm.analysis.settings import MEASURES
 from engine.smlm.analysis.wording import BLINKS_WARNING
 from engine.smlm.methods import methods
-from engine.smlm.words import name_of_all
 from engine.storing.files import as_bytes
 from engine.storing.stamping import stamped
+from engine.wording import name_of_all
 from engine.workspace.datasets import Dataset
 from engine.workspace.smlm.analysing import clustered_tables
 from engine.workspace.smlm.segmentations import CONDITION, Condition

@@ -16,8 +16,8 @@ from engine.smlm.segmentation import edits
 from engine.smlm.segmentation.cells import Cells
 from engine.smlm.segmentation.pipeline import Regions
 from engine.smlm.segmentation.verdicts import verdicts
-from engine.smlm.words import counted
 from engine.storing.fingerprint import fingerprint
+from engine.wording import counted
 from engine.workspace.smlm.fields import PREPARED
 from engine.workspace.smlm.segmentations import CORRECTIONS, Corrections
 from engine.workspace.smlm.segmenting import Draft

@@ -10,8 +10,8 @@ from engine.smlm.segmentation.evaluation import METHODS
 from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import MODEL_SUFFIX, read_model, write_model
 from engine.smlm.segmentation.settings import SHIPPED
-from engine.smlm.words import name_of_all
 from engine.storing.files import as_bytes
+from engine.wording import name_of_all
 from engine.workspace.datasets import Dataset
 from engine.workspace.smlm import models
 from engine.workspace.smlm.fields import prepared_history

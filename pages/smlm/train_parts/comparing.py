@@ -15,7 +15,7 @@ from engine.smlm.methods import methods
 from engine.smlm.segmentation.evaluation import METHODS, EvaluationSettings
 from engine.smlm.segmentation.settings import SHIPPED
 from engine.smlm.segmentation.splits import SplitKind, fields_needed
-from engine.smlm.words import counted, name_of_all
+from engine.wording import counted, name_of_all
 from engine.workspace.datasets import Dataset
 from engine.workspace.decisions import Decision
 from engine.workspace.smlm import models

@@ -17,8 +17,8 @@ from engine.smlm.segmentation.model import Model
 from engine.smlm.segmentation.model_files import MODEL_SUFFIX, write_model
 from engine.smlm.segmentation.settings import SHIPPED
 from engine.smlm.segmentation.training import TrainSettings, probability_of
-from engine.smlm.words import counted
 from engine.storing.files import as_bytes
+from engine.wording import counted
 from engine.workspace.datasets import Dataset
 from engine.workspace.decisions import Decision
 from engine.workspace.smlm.models import LONGEST_NAME, saved_models
