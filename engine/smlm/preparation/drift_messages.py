@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from engine.smlm.preparation.jumps import LONGEST_JUMP_NM, Jump
 from engine.smlm.preparation.molecule_jumps import SHORTEST_SURE_NM, JumpSearch
-from engine.wording import listed
 
 _MOST_LISTED = 6
 
@@ -13,7 +12,7 @@ def describe_jumps(jumps: Sequence[Jump], source: str) -> list[str]:
     if not jumps:
         return []
     count = "A stage jump was" if len(jumps) == 1 else f"{len(jumps)} stage jumps were"
-    sentences = [f"{count} found from the {source} and corrected: {listed([_jump(jump) for jump in jumps])}."]
+    sentences = [f"{count} found from the {source} and corrected: {_first_few([_jump(jump) for jump in jumps])}."]
     if any(jump.earliest < jump.latest for jump in jumps):
         sentences.append("Rows in the frames that the data leave open may be on the wrong side of a jump.")
     return sentences
@@ -22,7 +21,7 @@ def describe_jumps(jumps: Sequence[Jump], source: str) -> list[str]:
 def describe_search(search: JumpSearch) -> list[str]:
     """Where the molecules could not tell whether the stage jumped."""
     sentences = []
-    breaks, switches = (listed([f"{frame:,}" for frame in frames]) for frames in (search.breaks, search.switches))
+    breaks, switches = (_first_few([f"{frame:,}" for frame in frames]) for frames in (search.breaks, search.switches))
     if breaks:
         sentences.append(
             f"The molecules lose their places near frame {breaks}, and no one shift of up to "
@@ -39,7 +38,7 @@ def describe_search(search: JumpSearch) -> list[str]:
 
 
 def describe_dark(stretches: Sequence[tuple[int, int]]) -> list[str]:
-    frames = listed([f"{first:,} to {last:,}" for first, last in stretches])
+    frames = _first_few([f"{first:,} to {last:,}" for first, last in stretches])
     return [f"No bead shows in frames {frames}, so beads do not measure drift or jumps there."] * bool(stretches)
 
 
@@ -47,3 +46,8 @@ def _jump(jump: Jump) -> str:
     x, y = map(round, jump.shift_nm)
     doubt = f" (between {jump.earliest:,} and {jump.latest:,})" if jump.earliest < jump.latest else ""
     return f"{jump.length_nm:,.0f} nm (x {x:+,}, y {y:+,}) at frame {jump.frame:,}{doubt}"
+
+
+def _first_few(items: list[str]) -> str:
+    more = [f"and {len(items) - _MOST_LISTED} more"] * (len(items) > _MOST_LISTED)
+    return "; ".join([*items[:_MOST_LISTED], *more])
