@@ -18,6 +18,6 @@ def test_its_results_are_current_and_open_wherever_it_is_copied(tmp_path):
     workspace = Workspace(shutil.copytree(Path(__file__).parents[1] / "samples/workspace-2", tmp_path / "copy"))
     (stack,), (field,) = (Library(workspace, KINDS[kind]).datasets() for kind in ("stacks", "fields"))
     assert stack.load(states_slot(ClusterSettings(aligned=True))).sizes.tolist() == [40, 20]
-    assert stack.load(MAP).history.origins[0].name == "bumps.tif"
+    assert stack.load(MAP).history.origins == stack.record.history.origins
     assert is_done(field) and label_mask(labelled_field(field)).sum() == 29
     assert field.load(SEGMENTED).history.caption == "read → prepared → traced → segmented"
