@@ -63,6 +63,16 @@ def test_a_neighbour_is_left_out(transporter):
     assert not fit.mask[28, 42]
 
 
+def test_a_structure_that_is_too_small_is_compared_with_the_whole_particle():
+    specimen = example_specimen("adk", lay_flat=True)
+    opened, closed = Molecule.of(specimen, frame=97), Molecule.of(specimen, frame=0)
+    atoms, known_tip = posed(opened, (0, 0, 0), (0.0, 0.0)), FitSettings(tip_range_nm=(1.0, 1.0))
+    image = imaged(atoms, opened.radii, 1.0, shape=(32, 32), pixel_nm=0.4, noise_nm=0.02)
+    right, wrong = (fit_structure(image, molecule, known_tip) for molecule in (opened, closed))
+    assert wrong.mask[image.heights[0] > 1.0].all() and np.array_equal(wrong.mask, right.mask)
+    assert right.score > 0.995 and wrong.score < 0.98
+
+
 def test_the_search_keeps_within_its_bounds(transporter):
     image = imaged(posed(transporter, (0, 12, 100), (0.0, 0.0)), transporter.radii, 4.0)
     known = fit_structure(image, transporter, FitSettings(tip_range_nm=(3.0, 3.0), most_tilt_deg=0))
