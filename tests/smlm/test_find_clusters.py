@@ -58,6 +58,25 @@ def test_random_molecules_give_at_most_one_cluster(shape, blinks):
     assert find_clusters(blinking(rng, xy[kept])[0] if blinks else xy[kept]).max() < 1
 
 
+def test_bright_or_imprecise_random_molecules_seldom_give_clusters():
+    rng, found = np.random.default_rng(6), []
+    for with_frames in (False, True) * 4:
+        long_tailed = rng.geometric(1 / (1 + rng.lognormal(1.5, 0.7, 1000)))
+        for blinks in (rng.geometric(1 / 7, 1000), 1 + rng.poisson(6, 1000), long_tailed):
+            molecules = rng.uniform(0, 6000, (1000, 2)).repeat(blinks, axis=0)
+            xy = rng.normal(molecules, 10 * rng.lognormal(0, 0.35, (len(molecules), 1)))
+            frames = rng.integers(20_000, size=1000).repeat(blinks) + rng.choice([1, 1, 40], len(xy)).cumsum()
+            found.append(find_clusters(xy, frames=frames % 20_000 if with_frames else None).max() >= 0)
+    assert sum(found) <= 2  # of 24, at a false alarm rate of 2 to 3%
+
+
+def test_wide_clusters_of_blinking_molecules_are_found():
+    rng = np.random.default_rng(7)
+    xy, truth = planted(rng, clusters=10, members=100, sigma=200, background=1000, side=8000)
+    xy, molecules = blinking(rng, xy)
+    assert adjusted_rand_score(truth[molecules], find_clusters(xy)) > 0.6
+
+
 def test_frames_tell_long_blinks_from_clusters():
     rng = np.random.default_rng(3)
     xy = rng.normal(rng.uniform(0, 4000, (100, 2)).repeat(30, axis=0), 10)

@@ -94,8 +94,14 @@ def _confirmed(distances: np.ndarray, drop_nm: float) -> float:
     radius_nm = _RADIUS_PER_DROP * drop_nm
     inner, both = ((distances < edge).sum(axis=1) for edge in (radius_nm, np.sqrt(2) * radius_nm))
     clumps, apart = 1 / (1 + inner), (both == inner) & (both < _NEIGHBOURS)  # the weights count each clump once
-    single, small = (np.average(chosen, weights=clumps) for chosen in (inner == 0, inner < _MOST_BLINKS))
-    none_single = single < _MOST_SINGLE and small > 0.3
+    single = np.average(inner == 0, weights=clumps)
+    # The more blinks, the sooner the discs fill, and the further the outermost one strays. Where molecules are far
+    # apart, a few in a clump's ring are its own.
+    whole = (both - inner <= 0.3 * inner) & (both < _NEIGHBOURS) if single > _SPARSE_SINGLE else apart
+    blinks = whole.sum() / clumps[whole].sum() if whole.any() else 1.0
+    radius_nm *= np.clip(blinks / _USUAL_BLINKS, 1.0, _MOST_OVER_MEASURED)
+    held = (distances < radius_nm).sum(axis=1)
+    none_single = single < _MOST_SINGLE and np.average(held < _MOST_BLINKS, weights=1 / (1 + held)) > 0.3
     if not (
         _clumping(distances, drop_nm, _FEW) > _SURE_OF_FEW
         or (none_single and apart.sum() > _FEWEST_EMPTY_RINGS + 4 * np.sum(inner == 0))
@@ -106,11 +112,7 @@ def _confirmed(distances: np.ndarray, drop_nm: float) -> float:
         )
     ):
         return 0.0
-    # The more blinks, the sooner the discs fill, and the further the outermost one strays.
-    if single > _SPARSE_SINGLE:  # molecules are far apart, so a few in a clump's ring are its own
-        apart = (both - inner <= 0.3 * inner) & (both < _NEIGHBOURS)
-    blinks = apart.sum() / clumps[apart].sum() if apart.any() else 1.0
-    return float(radius_nm * np.clip(blinks / _USUAL_BLINKS, 1.0, _MOST_OVER_MEASURED))
+    return float(radius_nm)
 
 
 def _clumping(distances: np.ndarray, drop_nm: float, most: int) -> float:

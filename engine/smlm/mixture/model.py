@@ -7,6 +7,7 @@ import numpy as np
 
 from engine.errors import InputError
 from engine.smlm.mixture.blinking import Patch, blink_radius
+from engine.smlm.mixture.bright import beyond_blinking
 from engine.smlm.mixture.fitting import EVIDENCE, MOLECULES, XX, XY, YY, Prior, further_molecules
 from engine.smlm.mixture.learnt import ClusterModel
 from engine.smlm.mixture.search import FEWEST_SPOTS, Fit, Search
@@ -22,7 +23,6 @@ _CANDIDATE = 0.5  # the evidence from which a fit is learnt from; with weaker on
 _FALSE_CLUSTERS = 0.03  # the prior number of clusters in a region, when the sample shows none
 _SURE = 4.0  # the log likelihood ratio from which a sample shows clusters
 _STRAY_SUPPORT = 0.004  # for each spot: what stray blinks and edges give where there are no clusters
-_BEYOND_DOUBT = 0.4  # for each spot: more than they ever give
 _FIRST_SPLIT = 6.0  # the evidence that a split must gain, until the rate of clusters is known
 
 
@@ -66,6 +66,8 @@ def find_clusters(
     for _ in range(_PASSES):
         fit = search.fit(_prior(model), model.blinks, least / 2, least, fit)
     assert fit
+    if model.blink_radius_nm and not model.rate and not beyond_blinking([search], [fit], model.blink_radius_nm):
+        return np.full(len(patch.xy), -1)  # the sample showed no clusters, and neither does this region
     return search.labels(fit, _prior(model), least)
 
 
@@ -121,16 +123,10 @@ def learn_clusters(patches: Sequence[Patch]) -> ClusterModel:
             for search, fit in zip(searches, fits, strict=True)
         ]
         model, support = _learnt(model, found)
-    if radius_nm and model.rate and support < _BEYOND_DOUBT * len(repeats):
-        # Bright molecules that were taken for clusters lower the blinks, which then makes them look more like clusters.
-        blinks = float(np.sqrt(model.blinks * (1 + repeats.mean())))
-        found = [
-            search.fit(_prior(model), blinks, _CANDIDATE, np.inf, fit, strict=True)
-            for search, fit in zip(searches, fits, strict=True)
-        ]
-        support = _learnt(model, found)[1]
-    needed = _SURE + _STRAY_SUPPORT * len(repeats)
-    return model if support > needed else ClusterModel(model.blink_radius_nm, model.blinks)
+    shown = support > _SURE + _STRAY_SUPPORT * len(repeats)
+    if shown and (not radius_nm or beyond_blinking(searches, found, radius_nm)):
+        return model
+    return ClusterModel(model.blink_radius_nm, model.blinks)
 
 
 def _learnt(model: ClusterModel, fits: Sequence[Fit]) -> tuple[ClusterModel, float]:

@@ -45,23 +45,23 @@ class Search:
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
         self._spot_of, self.repeats = places[spot_of], blinks[order] - 1
-        self._xy, self._radius_nm = centres[order], radius_nm
-        self._apart, self._around = _tree(self._xy).query(self._xy, min(_SEED_NEIGHBOURS[-1] + 1, max(len(order), 2)))
-        self._anchors = self._xy[:: max(min(_ANCHOR_EVERY, len(order) // 24), 1)]
-        self._anchor_of = _tree(self._anchors).query(self._xy)[1]
+        self.xy, self._radius_nm = centres[order], radius_nm
+        self._apart, self._around = _tree(self.xy).query(self.xy, min(_SEED_NEIGHBOURS[-1] + 1, max(len(order), 2)))
+        self._anchors = self.xy[:: max(min(_ANCHOR_EVERY, len(order) // 24), 1)]
+        self._anchor_of = _tree(self._anchors).query(self.xy)[1]
 
     def __len__(self) -> int:
-        return len(self._xy)
+        return len(self.xy)
 
-    def fit(
-        self, prior: Prior, blinks: float, least: float, split: float, start: Fit | None = None, *, strict: bool = False
-    ) -> Fit:
-        """Clusters with over `least` evidence, for molecules that blink `blinks` times on average.
+    @property
+    def sizes(self) -> np.ndarray:
+        """Each spot's number of localisations."""
+        return np.bincount(self._spot_of)
 
-        A `strict` fit allows no cluster so narrow that one spot could pass for it.
-        """
+    def fit(self, prior: Prior, blinks: float, least: float, split: float, start: Fit | None = None) -> Fit:
+        """Clusters with over `least` evidence, for molecules that blink `blinks` times on average."""
         crowding = _MERGE_AREA * np.pi * self._radius_nm**2 / max(blinks - 1, 0.05)
-        blur = ((np.sqrt(_MERGE_AREA / 2) if strict else _BLUR) * self._radius_nm) ** 2
+        blur = (_BLUR * self._radius_nm) ** 2
         if start is None:
             clusters, painted = np.empty((0, fitting.COLUMNS)), np.zeros(len(self))
             background = self._background(np.ones(len(self), bool), crowding, None)
@@ -101,8 +101,8 @@ class Search:
         """
         count, first = int(free.sum()), earlier is None
         if count <= _DENSITY_NEIGHBOURS:
-            return np.full(len(self), 1 / np.ptp(self._xy, axis=0).max() ** 2) if earlier is None else earlier
-        xy = self._xy[free]
+            return np.full(len(self), 1 / np.ptp(self.xy, axis=0).max() ** 2) if earlier is None else earlier
+        xy = self.xy[free]
         every = min(count // _FEWEST_PROBES + 1, _PROBE_EVERY)
         probes = xy[::every]
         if first:
