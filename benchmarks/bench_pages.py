@@ -37,7 +37,7 @@ def measure(browser, address):
             return PAGES[address].title, *very_first, *times_to_picture(browser, server, address, visits=2)
 
 
-def main(addresses=PAGES):
+def main(addresses=tuple(address for address in PAGES if address != "workspace")):  # which has no picture
     help_s = best_time(lambda: subprocess.run([sys.executable, "-m", "engine", "--help"], capture_output=True))
     print(f"`nanoloupe --help`: {duration(help_s)}\n")
     with sync_playwright() as playwright:

@@ -18,7 +18,7 @@ def test_from_yiip_in_its_bilayer_to_states(server, tab, tmp_path):
     tab.get_by_role("button", name="Sort these frames").click()
     expect(tab.get_by_role("heading", name="Clustering explorer")).to_be_visible()
     settle(tab)
-    expect(tab.get_by_text("YiiP in its bilayer").first).to_be_visible()
+    expect(tab.get_by_role("combobox", name="Stack")).to_have_value("YiiP in its bilayer: scan")
     choose(tab, "Number of states", "2")
     expect(tab.get_by_text("2 states in 200 frames")).to_be_visible()
     with zipfile.ZipFile(download(tab, "Everything (ZIP)", tmp_path)) as archive:

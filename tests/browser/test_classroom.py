@@ -30,7 +30,8 @@ def test_five_visitors_at_once_each_see_only_their_own_work(browser, tmp_path):
         for number, tab in enumerate(tabs):
             tab.goto(links[number - 1])  # a neighbour's link, in a new session
         for number, tab in enumerate(tabs):
-            expect(tab.get_by_text(f"{100 + number} rows read")).to_be_visible()
+            expect(tab.get_by_text("not in your workspace")).to_be_visible()
+            expect(tab.get_by_text(f"of {100 + number} localisations in view")).to_be_visible()
             assert str(server.workspace) not in tab.content()
             tab.context.close()
         assert server.process.poll() is None

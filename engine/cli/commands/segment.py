@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.cli import model_options
 from engine.cli.messages import report_failure
-from engine.cli.numbers import share
+from engine.cli.numbers import positive_number, share
 from engine.cli.options import add_scheduler, print_notes, report_batch, terminal_progress
 from engine.cli.table_options import add_table_options, table_options
 from engine.errors import naming
@@ -58,7 +58,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a cell under this is doubtful, and is not analysed (%(default)s)",
     )
     parser.add_argument("--regions", type=Path, metavar="FILE", help="take the cells from Fiji ROIs or a label image")
-    parser.add_argument("--region-pixel", type=float, metavar="NM", help="their pixel, if the file does not state it")
+    parser.add_argument(
+        "--region-pixel", type=positive_number, metavar="NM", help="their pixel, if the file does not state it"
+    )
     parser.add_argument("--export-regions", action="store_true", help="also write STEM.rois.zip and STEM.labels.tif")
     model_options.add_weights(parser, f"Cellpose's LC1 weights, for {_CELLPOSE}")
     add_table_options(parser)
