@@ -63,6 +63,9 @@ class _Fit:
     clear_area: float
     pixel_nm: float
 
+    def is_tissue_for(self, pixel_nm: float, factor: float) -> bool:
+        return self.cells >= _TISSUE_CELLS and self.area >= _SOME and _alike(self.pixel_nm, pixel_nm, factor)
+
 
 @dataclass(frozen=True, eq=False)
 class Reading:
@@ -146,6 +149,12 @@ class _Sample:
         start = np.maximum(np.minimum(middle - side / 2, high - side), low)
         (left, top), (right, bottom) = start, np.minimum(start + side, high)
         return Raster.covering((left, right, top, bottom), pixel_nm)
+
+    def seems_packed(self, pixels: int) -> bool:
+        """Whether a field of so many pixels is full enough to be taken whole, and a window shows the trained size."""
+        if len(self.sites) < _SPARSEST * pixels:
+            return False
+        return self.view(self.window(self.trained_nm), quick=True).fit().is_tissue_for(self.trained_nm, _TOLERATED)
 
     def patch_pixel_nm(self) -> float:
         """The pixel that would suit if each patch were one cell."""
@@ -233,12 +242,11 @@ def read_sample(field: Field, network: Network, trained_nm: float, progress: Pro
     xy = field.xy if within.all() else field.xy[within]
     sample = _Sample(xy, occupied_sites(xy), extent, network, trained_nm)
     usual = None
-    if np.prod(whole.shape) <= _USUAL_PIXELS:
+    if (pixels := np.prod(whole.shape)) <= _USUAL_PIXELS or sample.seems_packed(pixels):
         usual = sample.view(whole, quick=False)
         fit = usual.fit()
         # A few large cells are mostly cut by the edge, and so look smaller than they are.
-        factor = _TOLERATED if fit.cells >= 2 * _TISSUE_CELLS else _SAME
-        if fit.cells >= _TISSUE_CELLS and fit.area >= _SOME and _alike(fit.pixel_nm, trained_nm, factor):
+        if fit.is_tissue_for(trained_nm, _TOLERATED if fit.cells >= 2 * _TISSUE_CELLS else _SAME):
             return _concluded(usual)
 
     progress(0, "Finding the sample's scale")
