@@ -242,7 +242,7 @@ def read_sample(field: Field, network: Network, trained_nm: float, progress: Pro
     xy = field.xy if within.all() else field.xy[within]
     sample = _Sample(xy, occupied_sites(xy), extent, network, trained_nm)
     usual = None
-    if (pixels := np.prod(whole.shape)) <= _USUAL_PIXELS or sample.seems_packed(pixels):
+    if (pixels := whole.shape[0] * whole.shape[1]) <= _USUAL_PIXELS or sample.seems_packed(pixels):
         usual = sample.view(whole, quick=False)
         fit = usual.fit()
         # A few large cells are mostly cut by the edge, and so look smaller than they are.
