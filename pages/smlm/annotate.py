@@ -51,9 +51,9 @@ if (!window.guardsDone) {
     const pressed = new Set();
     new MutationObserver(() => {
         const button = document.querySelector("[class*=st-key-made-] button:enabled");
-        const name = button?.closest("[class*=st-key-made-]").className.match(/made-\\w+/)[0];
+        const name = button?.textContent;
         if (name && !pressed.has(name) && pressed.add(name)) button.click();
-    }).observe(document.body, {childList: true, subtree: true, attributeFilter: ["class", "disabled"]});
+    }).observe(document.body, {childList: true, subtree: true, characterData: true, attributeFilter: ["disabled"]});
 }
 </script>"""
 _HIDDEN = """<style>
@@ -198,5 +198,6 @@ def _offer_exports(dataset: Dataset, datasets: list[Dataset], page: Kept[_Page])
 def _hand_over(name: str, make: Callable[[], bytes]) -> None:
     with st.spinner("Making the file"):
         content = make()
-    with st.container(key=f"made-{secrets.token_hex(4)}"):
-        download("Save the file", lambda: content, name)
+    # The label tells the script a new file from the last, whose button stays in the container for a moment.
+    with st.container(key="made-file"):
+        download(f"Save file {secrets.token_hex(4)}", lambda: content, name)
