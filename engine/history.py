@@ -12,6 +12,7 @@ from engine import __version__
 from engine.errors import printable
 from engine.storing.fingerprint import code_digest, file_digest, fingerprint
 from engine.storing.records import as_plain, from_plain
+from engine.wording import name_of_all
 
 READ = "read"
 
@@ -40,8 +41,8 @@ class Origin:
 
     @classmethod
     def of_files(cls, paths: Sequence[Path], *, aliases: Sequence[str] = ()) -> "Origin":
-        more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
-        return cls(paths[0].name + more, fingerprint([file_digest(path) for path in paths])[:16], False, tuple(aliases))
+        name = name_of_all([path.name for path in paths])
+        return cls(name, fingerprint([file_digest(path) for path in paths])[:16], False, tuple(aliases))
 
     @property
     def digests(self) -> frozenset[str]:
