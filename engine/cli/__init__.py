@@ -1,6 +1,8 @@
 """The `nanoloupe` command. Each command is a module in `commands` with `add_arguments` and `run`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -43,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         words.insert(0, "app")
     if argv is None and words[0] != "app":  # the server stops in its own way
         exit_on_interrupt()
+        atexit.register(gc.freeze)  # spares a last search of every library's objects for garbage, 0.1 s
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="replace")
     args = make_parser(words[0]).parse_args(words)

@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from numba.core import caching, dispatcher
+from numba.core.runtime import rtsys
+
+_LONGEST_WAIT_S = 2  # for a process that was suspended while it saved
 
 
 class _CacheFolderLocator(caching.InTreeCacheLocator):
@@ -35,6 +38,13 @@ class _Storage(caching.CompileResultCacheImpl):
 class _TolerantCache(caching.FunctionCache):
     _impl_class = _Storage
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if not self._py_func.__module__.startswith("engine."):
+            return super().load_overload(sig, target_context)
+        # Numba would first load its whole compiler and SciPy, for 0.25 s. Our compiled kernels link only to its runtime.
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
     def _load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             return super()._load_overload(sig, target_context)
@@ -43,8 +53,12 @@ class _TolerantCache(caching.FunctionCache):
             return None
 
     def _save_overload(self, sig: Any, data: Any) -> None:
+        from filelock import FileLock
+
         try:
-            super()._save_overload(sig, data)
+            # Two processes that each add a signature would otherwise choose the same name for their code.
+            with FileLock(Path(self._cache_path, "saving.lock"), timeout=_LONGEST_WAIT_S):
+                super()._save_overload(sig, data)
         except OSError:
             # The index is written first, and could now name a file that holds an earlier version's code.
             self._drop_index()
