@@ -164,16 +164,19 @@ class Specimen:
         return self.read(range(len(self))[start:stop]).positions
 
     def read(self, frames: range) -> Chunk:
-        sources, source_of = np.unique(self.source_frames[frames.start : frames.stop], return_inverse=True)
-        raw = self.trajectory.read(sources, self.read_atoms)
-        poses = self.placement.poses(raw)
-        positions, times_s = placed(raw.positions, self.scanned, poses), raw.times_ps * 1e-12
+        (positions, times_s), source_of, turns = self.unshaken(frames)
         if self.motion is not None:
-            positions = self.motion.shake(positions, source_of, poses.from_first, frames)
-            times_s = np.full(len(frames), np.nan)
+            positions, times_s = self.motion.shake(positions, source_of, turns, frames), np.full(len(frames), np.nan)
         if self.placement.membrane is None:
             rest_on_support(positions, self.radii)
         return Chunk(positions, times_s)
+
+    def unshaken(self, frames: range) -> tuple[Chunk, np.ndarray, np.ndarray]:
+        """The file's frames behind these, placed; which is behind each; and how each is rotated from the first."""
+        sources, source_of = np.unique(self.source_frames[frames.start : frames.stop], return_inverse=True)
+        raw = self.trajectory.read(sources, self.read_atoms)
+        poses = self.placement.poses(raw)
+        return Chunk(placed(raw.positions, self.scanned, poses), raw.times_ps * 1e-12), source_of, poses.from_first
 
     def load(self, progress: Progress = silent) -> Ensemble:
         """Read every frame into memory, for scanning again and again."""
