@@ -43,6 +43,14 @@ def test_damaged_entry_is_recomputed_and_stored_again(calls, tmp_path, pattern, 
     assert len(calls) == 2
 
 
+def test_a_cache_that_is_deleted_in_use_fills_again(calls, tmp_path):
+    ramp(calls)
+    shutil.rmtree(tmp_path)
+    for _ in range(2):
+        ramp(calls)
+    assert len(calls) == 2
+
+
 def test_unusable_cache_folder_only_costs_time(calls, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("NANOLOUPE_CACHE", str(tmp_path / "file"))

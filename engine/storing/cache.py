@@ -51,7 +51,7 @@ def cached(compute: Callable[[], R], *key_parts: object) -> R:
     """Return the stored result for `key_parts` (a name, the inputs and the settings), or compute and store it."""
     key = fingerprint(code_digest(), *key_parts)
     entry = None
-    with _tolerating_a_broken_store(), _Store() as store:
+    with _tolerating_a_broken_store(), _store_in(cache_folder()) as store:
         entry = store.get(key)
     if isinstance(entry, bytes):
         payload = memoryview(entry)[_CHECKSUM_BYTES:]
@@ -60,17 +60,25 @@ def cached(compute: Callable[[], R], *key_parts: object) -> R:
                 return pickle.loads(payload)
     result = compute()
     stored = pickle.dumps(result, protocol=pickle.HIGHEST_PROTOCOL)
-    with _tolerating_a_broken_store(), _Store() as store:
+    with _tolerating_a_broken_store(), _store_in(cache_folder()) as store:
         store.set(key, hashlib.sha256(stored).digest() + stored)
     return result
 
 
+@functools.lru_cache(maxsize=1)
+def _store_in(folder: Path) -> "_Store":
+    """Setting one up takes several times as long as using it. It holds no file open between uses."""
+    return _Store(folder / "results")
+
+
 class _Store(diskcache.Cache):
-    def __init__(self) -> None:
-        folder = cache_folder() / "results"
+    def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         try:
-            super().__init__(folder, size_limit=SIZE_CAP_BYTES, eviction_policy="least-recently-used")
+            # It does not wait for the disk: what a power cut damages is found out, and made again.
+            super().__init__(
+                folder, size_limit=SIZE_CAP_BYTES, eviction_policy="least-recently-used", sqlite_synchronous=0
+            )
         except sqlite3.Error:
             self.close()  # Windows cannot delete a damaged database while it is open
             raise
@@ -81,6 +89,7 @@ def _tolerating_a_broken_store() -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.OperationalError, diskcache.Timeout):
-        pass  # full, read-only or busy
+        _store_in.cache_clear()  # full, read-only, busy or deleted
     except sqlite3.DatabaseError:
+        _store_in.cache_clear()
         shutil.rmtree(cache_folder() / "results", ignore_errors=True)
