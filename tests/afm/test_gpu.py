@@ -12,6 +12,12 @@ from engine.afm import offload
 from engine.afm.offload import costs
 
 ATOMS, EXPOSED, PIXELS = 4348, 1148, 32 * 32  # SecYEG
+
+
+def quality_map(frames):
+    return costs.in_turn(costs.sending(frames, EXPOSED), costs.imaging(frames, EXPOSED, 36 * 36, 3, 82))
+
+
 # The work, and its measured seconds on 16 cores and on an H100.
 MEASURED = {
     "scan of 2,000 frames": (costs.scanning(2000, ATOMS, PIXELS), 0.007, 0.026),
@@ -20,8 +26,8 @@ MEASURED = {
     "lafm of 20,000 frames": (costs.summing(20_000 * PIXELS, 3), 0.009, 0.024),
     "scan on the device": (costs.scanning(20_000, ATOMS, PIXELS)._replace(moved_bytes=0), 0.052, 0.016),
     "lafm on the device": (costs.summing(20_000 * PIXELS, 3)._replace(moved_bytes=0), 0.009, 0.009),
-    "quality map of 1,000 frames": (costs.imaging(1000, EXPOSED, 36 * 36, 3, 82), 0.71, 0.46),
-    "quality map of 10,000 frames": (costs.imaging(10_000, EXPOSED, 36 * 36, 3, 82), 5.3, 1.8),
+    "quality map of 1,000 frames": (quality_map(1000), 0.71, 0.46),
+    "quality map of 10,000 frames": (quality_map(10_000), 5.3, 1.8),
     "search of angles": (costs.multiplying(2000, PIXELS, 840), 1.2, 1.0),
 }
 
@@ -83,7 +89,8 @@ def check(*names, **environment):
 
 
 def test_the_simulated_gpu_gives_the_cpus_answers_and_its_faults_are_survived():
-    check("small_blocks", "answers", "quality", "faults", NUMBA_ENABLE_CUDASIM="1")
+    kernels, jobs = ("simulated", "small_blocks", "answers"), ("with_cpu_kernels", "quality", "motion", "planner")
+    check(*kernels, *jobs, "faults", NUMBA_ENABLE_CUDASIM="1")
 
 
 def test_the_gpu_switch_knows_nothing_of_the_work_that_it_is_given():
@@ -98,4 +105,4 @@ def test_the_kernels_compile_to_ptx():
 
 @pytest.mark.skipif(not importlib.util.find_spec("cupy"), reason="needs the gpu extra and an NVIDIA GPU")
 def test_a_real_gpu_gives_the_cpus_answers():
-    check("answers", "quality")
+    check("answers", "quality", "motion", "planner")

@@ -1,1 +1,1 @@
-"""For programs that keep their data on the GPU: see `device`. The engine itself goes through `offload`."""
+"""Data that stay on the GPU. Programs use `device`; the engine itself comes here through `offload`."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from engine.afm.gpu.sampling import sampled
 from engine.afm.offload import on_host
 from engine.afm.offload.runtime import to_device
 from engine.afm.scanning.cuda import scan
@@ -10,7 +11,7 @@ from engine.afm.sharpening.paper import lafm_from_sums
 from engine.afm.sharpening.settings import EXPAND, SIGMA_NM
 from engine.afm.stack import Stack
 
-__all__ = ["lafm", "scan", "sum_enlarged", "to_device"]
+__all__ = ["lafm", "sampled", "scan", "sum_enlarged", "to_device"]
 
 
 def lafm(heights: Any, pixel_nm: float, *, expand: int = EXPAND, sigma_nm: float = SIGMA_NM) -> Stack:

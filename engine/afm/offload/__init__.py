@@ -28,15 +28,20 @@ class GpuError(RuntimeError):
     """The GPU's answer is not the CPU's."""
 
 
+def available() -> bool:
+    """Whether the `gpu` extra is installed and allowed, and has not failed."""
+    return _installed() and not _failures and os.environ.get("NANOLOUPE_GPU") != "0"
+
+
 def worth_trying(array: Any, work: Work | None = None) -> bool:
-    """Whether the `gpu` extra is installed and allowed, and `array` is on the device already or `work` wins there.
+    """Whether a GPU is available, and `array` is on the device already or `work` wins there.
 
     The GPU is first started when the work so far, this included, would have saved the time that starting takes.
     """
     global _savings_s
-    if not _installed() or _failures or (choice := os.environ.get("NANOLOUPE_GPU")) == "0":
+    if not available():
         return False
-    if choice == "always" or on_device(array):
+    if os.environ.get("NANOLOUPE_GPU") == "always" or on_device(array):
         return True
     saving = saving_s(work, CORES) if work else 0.0
     _savings_s += saving
@@ -60,11 +65,14 @@ def attempt(work: Callable[[], R]) -> R | None:
 def check_once(
     kernel: str, variant: Hashable, found: Any, on_cpu: Callable[[], np.ndarray], agree: Callable[..., bool]
 ) -> None:
-    """Raise `GpuError` unless `agree(found, on_cpu())`. Once a compiled variant has passed, it is trusted."""
+    """Raise `GpuError` unless `agree(found, on_cpu())`. Once a compiled variant has passed, it is trusted.
+
+    `found` is an array, or a function that gives one if it is wanted only for this.
+    """
     if (kernel, variant) in _checked:
         return
     expected = on_cpu()
-    if not agree(on_host(found), expected):
+    if not agree(on_host(found() if callable(found) else found), expected):
         raise GpuError(f"its {kernel} differs from the CPU's")
     if expected.any():  # a kernel that did nothing would match a blank
         _checked.add((kernel, variant))
@@ -73,6 +81,15 @@ def check_once(
 def on_host(array: Any) -> np.ndarray:
     """A NumPy array, copied from the device if that is where it was."""
     return array.get() if on_device(array) else np.asarray(array)
+
+
+def namespace(array: Any) -> Any:
+    """NumPy, or CuPy for an array on the device, so that a step is written once. Its `asarray` sends there."""
+    if not on_device(array):
+        return np
+    from engine.afm.offload.runtime import xp
+
+    return xp
 
 
 def on_device(array: Any) -> bool:

@@ -1,26 +1,22 @@
 """Arrays and launches on the GPU. Needs the `gpu` extra."""
 
 import math
-import os
 import threading
+import warnings
 from functools import partial
 from typing import Any
 
+import cupy
+import cupyx
 import numpy as np
 from numba import cuda
 
 from engine.running.parallel import over_cores
 
-if os.environ.get("NUMBA_ENABLE_CUDASIM") == "1":  # the simulator's device memory is ordinary memory
-    xp: Any = np
-    _empty_pinned: Any = np.empty
-    _copy_in: Any = np.copyto
-else:
-    import cupy
-    import cupyx
+# Numba warns of each launch of under 128 blocks, which a job's last frames or a small image rightly take.
+warnings.filterwarnings("ignore", "(?s).*Grid size .* GPU under-utilization")
 
-    xp, _empty_pinned, _copy_in = cupy, cupyx.empty_pinned, cupy.ndarray.set
-
+xp: Any = cupy
 DeviceArray = Any
 
 _PINNED_BYTES = 2**25  # pinning is slow, so one small buffer is filled again and again
@@ -39,7 +35,7 @@ def send_columns(array: np.ndarray, columns: np.ndarray, dtype: type) -> DeviceA
     if not len(columns):
         return sent
     rows = min(len(array), max(1, _PINNED_BYTES // (math.prod(sent.shape[1:]) * sent.itemsize)))
-    pinned = _empty_pinned((rows, *sent.shape[1:]), dtype)
+    pinned = cupyx.empty_pinned((rows, *sent.shape[1:]), dtype)
 
     def fill(part: np.ndarray, start: int, stop: int) -> None:
         pinned[start:stop] = part[start:stop].take(columns, axis=1)
@@ -47,8 +43,8 @@ def send_columns(array: np.ndarray, columns: np.ndarray, dtype: type) -> DeviceA
     for first in range(0, len(array), rows):
         part = array[first : first + rows]
         over_cores(partial(fill, part), len(part))
-        _copy_in(sent[first : first + rows], pinned[: len(part)])
-        cuda.synchronize()
+        sent[first : first + rows].set(pinned[: len(part)])
+        cuda.synchronize()  # the copy goes on after `set` returns
     return sent
 
 

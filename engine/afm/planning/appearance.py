@@ -2,7 +2,7 @@
 
 import math
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 import scipy.linalg
 
 from engine.afm.instrument import Artefacts, TipSurface, trace
+from engine.afm.offload import namespace, on_device, on_host
 from engine.afm.planning.pair import Pair
 from engine.afm.planning.shapes import SAMPLES
 from engine.afm.scanning import Grid, Tip
@@ -39,6 +40,7 @@ class Scene:
         self.pair, self.aligned, self.key = pair, aligned, (pair.key, aligned)
         self._lock = threading.Lock()
         self._draws: tuple[Draws, Draws] | None = None
+        self._sent: tuple[Draws, Draws] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         return scene_of, (self.pair, self.aligned)
@@ -73,6 +75,18 @@ class Scene:
             if self._draws is None:
                 self._draws = self._draw(0), self._draw(1)
             return self._draws
+
+    @property
+    def sent(self) -> tuple[Draws, Draws]:
+        """The draws on the GPU."""
+        from engine.afm.offload.runtime import to_device
+
+        draws = self.draws
+        with self._lock:
+            if self._sent is None:
+                a, b = (Draws(*(to_device(np.asarray(each, np.float32)) for each in own)) for own in draws)
+                self._sent = a, b
+            return self._sent
 
     @cached_property
     def envelope(self) -> tuple[Envelope, np.ndarray]:
@@ -120,6 +134,7 @@ class Appearance:
     """Images on square pixels of `step_nm`, centred on the origin. The first axis of each array is the shape, A or B.
 
     A tip that is not round sees the molecule in several orientations, evenly spaced; a round one needs only one.
+    The variances, loadings and scored frames may be on the GPU.
 
     Attributes
     ----------
@@ -143,6 +158,20 @@ class Appearance:
     loadings: np.ndarray
     centres_nm: np.ndarray
     scored: np.ndarray
+    _variations: dict[int, tuple[np.ndarray, ...]] = field(default_factory=dict, init=False, repr=False)
+
+    def variation(self, rank: int) -> tuple[np.ndarray, ...]:
+        """The first so many loadings, and the variance without them and with them."""
+        if rank not in self._variations:
+            xp = namespace(self.loadings)
+            loadings, dropped = xp.ascontiguousarray(self.loadings[..., :rank]), self.loadings[..., rank:]
+            left = self.variances + (dropped * dropped).sum(axis=-1) if dropped.size else self.variances
+            self._variations[rank] = loadings, left, left + (loadings * loadings).sum(axis=-1)
+        return self._variations[rank]
+
+    def on_host(self) -> "Appearance":
+        variances, loadings, scored = map(on_host, (self.variances, self.loadings, self.scored))
+        return replace(self, variances=variances, loadings=loadings, scored=scored)
 
     @cached_property
     def reach_nm(self) -> float:
@@ -152,28 +181,41 @@ class Appearance:
         return float(np.linalg.norm(points - self.centres_nm[which, orientation], axis=1).max(initial=0)) + self.step_nm
 
 
-def appearance_of(scene: Scene, tip: Tip, surface: TipSurface | None = None) -> Appearance:
-    """Scan the scene's frames with a round `tip`, or with a `surface` in its place."""
-    (envelope, radii), orientations = scene.envelope, ORIENTATIONS if surface and not scene.aligned else 1
-    if orientations > 1:
+def sampling_of(scene: Scene, tip: Tip, surface: TipSurface | None = None) -> tuple[Grid, float]:
+    """The fine grid of an `Appearance`, and its `finest_nm`."""
+    envelope, radii = scene.envelope
+    if surface and not scene.aligned:  # the molecule is turned
         envelope = envelope._replace(sideways_nm=envelope.sideways_nm * math.sqrt(2))
     width_nm = envelope.grid(radii, surface or tip, 0.05).shape[0] * 0.05
     finest_nm = _finest_pixel_nm(0.0 if surface else tip.radius_nm, width_nm)
     step_nm = max(min(finest_nm / 2, 0.3), width_nm / _MOST_FINE_PIXELS)
-    grid, touching = Grid.covering(width_nm + 4 * step_nm, step_nm), Artefacts(tip_surface=surface)
+    return Grid.covering(width_nm + 4 * step_nm, step_nm), finest_nm
+
+
+def appearance_of(scene: Scene, tip: Tip, surface: TipSurface | None = None, *, on_gpu: bool = False) -> Appearance:
+    """Scan the scene's frames with a round `tip`, or with a `surface` in its place, which only the CPU can do."""
+    (grid, finest_nm), touching = sampling_of(scene, tip, surface), Artefacts(tip_surface=surface)
+    orientations, xp = ORIENTATIONS if surface and not scene.aligned else 1, np
+    if on_gpu:
+        from engine.afm.offload.runtime import xp
+        from engine.afm.scanning.cuda import scan_sent
+    draws = scene.sent if on_gpu and not surface else scene.draws
 
     def scanned(positions: np.ndarray, radii: np.ndarray, angle: float) -> np.ndarray:
+        if on_device(positions):
+            return scan_sent(positions, radii, tip, grid)
         if angle:
             positions = posed(positions, np.full(len(positions), angle), np.zeros(2), np.zeros(2))
-        return trace(positions, radii, tip, grid, touching)
+        return xp.asarray(trace(positions, radii, tip, grid, touching))
 
-    models, scored = [], np.empty((2, SAMPLES, *grid.shape), np.float32)
+    models, scored = [], xp.empty((2, SAMPLES, *grid.shape), np.float32)
     for number in range(orientations):
         angle, some = 2 * np.pi * number / orientations, slice(None, None, 2 if orientations > 1 else 1)
-        models.append(_gaussian_model(np.array([scanned(own.fitted[some], own.radii, angle) for own in scene.draws])))
-        for images, own in zip(scored, scene.draws, strict=True):
-            images[number::orientations] = scanned(own.scored[number::orientations], own.radii, angle)
-    means, variances, loadings = (np.stack(arrays, axis=1) for arrays in zip(*models, strict=True))
+        models.append(_gaussian_model(xp.stack([scanned(own.fitted[some], own.radii, angle) for own in draws])))
+        for which, own in enumerate(draws):
+            scored[which, number::orientations] = scanned(own.scored[number::orientations], own.radii, angle)
+    means, variances, loadings = (xp.stack(arrays, axis=1) for arrays in zip(*models, strict=True))
+    means, step_nm = on_host(means), grid.pixel_nm
     volumes = np.maximum(means.sum(axis=(2, 3)), 1e-9)[..., None]
     centres = np.stack([means.sum(axis=2) @ grid.x_nm, means.sum(axis=3) @ grid.y_nm], axis=-1) / volumes
     return Appearance(scene, step_nm, finest_nm, means, variances, loadings, centres * (not scene.aligned), scored)
@@ -185,21 +227,22 @@ def _finest_pixel_nm(tip_nm: float, width_nm: float) -> float:
 
 
 def _gaussian_model(images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The means, remaining variances and loadings of (shape, frame, y, x) images, which are overwritten.
+    """The means, remaining variances and loadings of (shape, frame, y, x) images.
 
     Matching frames of the two shapes move alike, so both are regressed on the same principal components. The models
     then differ only where the shapes do.
     """
-    count, size = images.shape[1], images.shape[2:]
+    xp, count, size = namespace(images), images.shape[1], images.shape[2:]
     means = images.mean(axis=1)
-    covered = np.flatnonzero(means.sum(axis=0) > 0)
-    moves = images.reshape(2, count, -1).take(covered, axis=2) - means.reshape(2, 1, -1)[:, :, covered]
-    total = np.einsum("sfp,sfp->sp", moves, moves) / count
-    weighted = moves / np.sqrt(total.mean(axis=0) + np.float32(_FLOOR_NM**2))
-    gram = weighted[0] @ weighted[0].T + weighted[1] @ weighted[1].T
+    covered = xp.flatnonzero(means.sum(axis=0) > 0)
+    moves = images.reshape(2, count, -1).take(covered, axis=2)
+    moves -= means.reshape(2, 1, -1)[:, :, covered]
+    total = xp.einsum("sfp,sfp->sp", moves, moves) / count
+    weighted = moves / xp.sqrt(total.mean(axis=0) + np.float32(_FLOOR_NM**2))
+    gram = on_host(weighted[0] @ weighted[0].T + weighted[1] @ weighted[1].T)
     scores = scipy.linalg.eigh(gram, subset_by_index=(count - COMPONENTS, count - 1), check_finite=False)[1][:, ::-1]
-    own = moves.swapaxes(1, 2) @ np.ascontiguousarray(scores) / np.float32(math.sqrt(count))
-    loadings, variances = np.zeros((2, means[0].size, COMPONENTS), np.float32), np.zeros((2, means[0].size), np.float32)
+    own = moves.swapaxes(1, 2) @ xp.asarray(np.ascontiguousarray(scores)) / np.float32(math.sqrt(count))
+    loadings, variances = xp.zeros((2, means[0].size, COMPONENTS), np.float32), xp.zeros((2, means[0].size), np.float32)
     # New frames fit the components less well than those that chose them.
     unseen = (count + COMPONENTS) / (count - COMPONENTS)
     loadings[:, covered], variances[:, covered] = own, unseen * (total - (own**2).sum(axis=2)).clip(0)

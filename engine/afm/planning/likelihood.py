@@ -1,6 +1,7 @@
 """The likelihood of frames under a mixture of Gaussians, one for each pose, whose covariances have low rank."""
 
 import math
+from itertools import pairwise
 
 import numba
 import numpy as np
@@ -10,16 +11,29 @@ from engine.afm.simd import WIDTH, count_true, largest, load, packed, spread, st
 
 RANK_STEP = 16  # a whole number of SIMD vectors on any processor
 SHORTLIST = 4  # poses of each shape whose whole covariance is used; the others are judged pixel by pixel
-_HOPELESS = 12.0  # in log-likelihood, behind the best pose
+HOPELESS = 12.0  # in log-likelihood, behind the best pose
 _ROWS = 8  # that are projected at once
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def shortlist(scores: np.ndarray, poses: np.ndarray, chosen: np.ndarray, rest: np.ndarray) -> None:
-    """Put each row's best `poses` in `chosen` (then -1), and the log of the whole sum over theirs in `rest`.
+def shortlist(
+    powers: np.ndarray, terms: np.ndarray, nodes: np.ndarray, around: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's best poses of each shape (then -1), and the log of the sum over all its poses over that of those.
 
-    There is a multiple of `RANK_STEP` of them.
+    A frame's score in a pose is `powers[frame] @ terms[pose]`. It tries the (shape, pose) of `around[nodes[frame]]`, a
+    multiple of `RANK_STEP` for each shape. `nodes` are in rising order.
     """
+    chosen, rest = np.empty((len(nodes), 2, SHORTLIST), np.intp), np.empty((len(nodes), 2))
+    for start, stop in pairwise([0, *np.flatnonzero(np.diff(nodes)) + 1, len(nodes)]):
+        poses = around[nodes[start]]
+        scores = (powers[start:stop] @ terms[poses.ravel()].T).reshape(-1, poses.shape[1])
+        _shortlist(scores, poses, chosen[start:stop].reshape(-1, SHORTLIST), rest[start:stop].ravel())
+    return chosen, rest
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _shortlist(scores: np.ndarray, poses: np.ndarray, chosen: np.ndarray, rest: np.ndarray) -> None:
+    """The rows are of A and of B in turn."""
     most = chosen.shape[1]
     best, near = np.empty(most, np.float32), np.empty(scores.shape[1] + WIDTH, np.float32)
     where_near, lanes = np.empty_like(near), np.arange(scores.shape[1]).astype(np.float32)
@@ -30,31 +44,31 @@ def shortlist(scores: np.ndarray, poses: np.ndarray, chosen: np.ndarray, rest: n
         top, kept = largest(tops), 0
         for pose in range(0, scores.shape[1], WIDTH):
             behind = load(scores, start + pose) - top
-            hopeful = behind > -_HOPELESS
+            hopeful = behind > -HOPELESS
             store(near, kept, packed(behind, hopeful))
             store(where_near, kept, packed(load(lanes, pose), hopeful))
             kept += count_true(hopeful)
         whole, own, count = np.float32(0), np.float32(0), min(kept, most)
         for at in range(kept):
-            whole += _rough_exp(near[at])
-        best[:] = -2 * _HOPELESS
+            whole += rough_exp(near[at])
+        best[:] = -2 * HOPELESS
         for at in range(kept):
             if near[at] > best[most - 1]:
                 place = most - 1
                 while place and best[place - 1] < near[at]:
                     best[place], chosen[frame, place] = best[place - 1], chosen[frame, place - 1]
                     place -= 1
-                best[place], chosen[frame, place] = near[at], poses[int(where_near[at])]
+                best[place], chosen[frame, place] = near[at], poses[frame % 2, int(where_near[at])]
         for place in range(most):
             if place < count:
-                own += _rough_exp(best[place])
+                own += rough_exp(best[place])
             else:
                 chosen[frame, place] = -1
         rest[frame] = math.log(whole / own)
 
 
 @register_jitable(forceinline=True)
-def _rough_exp(x: np.float32) -> np.float32:
+def rough_exp(x: np.float32) -> np.float32:
     """(1 + x / 256)²⁵⁶, which unlike `exp` runs on SIMD lanes."""
     power = np.float32(1) + x * np.float32(1 / 256)
     for _ in range(8):

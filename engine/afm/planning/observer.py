@@ -1,12 +1,17 @@
-"""The best observer of one microscope's frames: it weighs A against B by their likelihoods, summed over poses."""
+"""The best observer of one microscope's frames: it weighs A against B by their likelihoods, summed over poses.
+
+It works on the processor that holds the appearance's images.
+"""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from engine.afm.offload import namespace, on_device, on_host
 from engine.afm.planning.appearance import COMPONENTS, Appearance
-from engine.afm.planning.likelihood import RANK_STEP, SHORTLIST, log_likelihoods, shortlist
+from engine.afm.planning.likelihood import RANK_STEP, log_likelihoods, shortlist
 from engine.afm.planning.recording import Raster, record, values_at
 from engine.afm.planning.shapes import SAMPLES
 
@@ -35,22 +40,38 @@ class Frames(NamedTuple):
 
 
 class _Variation(NamedTuple):
-    """For each shape: its loadings, and at each (pose, pixel) the variance without them and with them."""
+    """The loadings, and at each (pose, pixel) the variance without them and with them."""
 
     loadings: np.ndarray
-    left: list[np.ndarray]
-    totals: list[np.ndarray]
+    left: np.ndarray
+    totals: np.ndarray
+
+
+class _Kernels(NamedTuple):
+    values_at: Callable[..., Any]
+    shortlist: Callable[..., Any]
+    log_likelihoods: Callable[..., Any]
+
+    @classmethod
+    def beside(cls, array: Any) -> "_Kernels":
+        if not on_device(array):
+            return cls(values_at, shortlist, log_likelihoods)
+        from engine.afm.planning import cuda
+
+        return cls(cuda.values_at, cuda.shortlist, cuda.log_likelihoods)
 
 
 class Observer:
     """Unless the pose is known, it tries every rotation, at the four nodes of a lattice that are around the molecule.
 
-    It takes all four as equally likely, so it learns nothing from where a shape's centre happens to be put.
+    It takes all four as equally likely, so it learns nothing from where a shape's centre happens to be put. Its
+    arrays of poses hold A's and then B's.
     """
 
     def __init__(self, appearance: Appearance, raster: Raster) -> None:
         scene, pixel_nm = appearance.scene, raster.pixel_nm
         self.appearance, self.raster, self.aligned = appearance, raster, scene.aligned
+        xp, self._kernels = namespace(appearance.scored), _Kernels.beside(appearance.scored)
         # The molecule lies anywhere against the pixels; by symmetry, a quarter of one pixel may stand for all of it.
         period_nm = pixel_nm / 2 if raster.isotropic else pixel_nm
         span_nm = period_nm * max(1, round(scene.pose_step_nm / period_nm))
@@ -62,24 +83,19 @@ class Observer:
 
         angles = np.tile(2 * np.pi * np.arange(self.angles) / self.angles, len(nodes))
         orientations = appearance.means.shape[1]
-        self.shown = np.rint(angles * orientations / (2 * np.pi)).astype(np.intp) % orientations
-        rest, lying = angles - 2 * np.pi * self.shown / orientations, nodes.repeat(self.angles, axis=0)
-        recorded = [
-            record(
-                means,
-                appearance.step_nm,
-                self.shown[:, None],
-                np.column_stack([rest, centres[self.shown], lying])[:, None],
-                self.side,
-                raster,
-            )
-            for means, centres in zip(appearance.means, appearance.centres_nm, strict=True)
-        ]
-        means, places = map(np.array, zip(*recorded, strict=True))
-        self.seen = np.flatnonzero(means.any(axis=(0, 1)) | bool(raster.line_noise_nm) | (not means.any()))
-        self.means, self.places = means.take(self.seen, axis=2), places.take(self.seen, axis=2)
+        shown = np.rint(angles * orientations / (2 * np.pi)).astype(np.intp) % orientations
+        rest, lying = angles - 2 * np.pi * shown / orientations, nodes.repeat(self.angles, axis=0)
+        poses = np.vstack([np.column_stack([rest, centres[shown], lying]) for centres in appearance.centres_nm])
+        shown, images = np.concatenate([shown, orientations + shown]), xp.asarray(_of_both(appearance.means))
+        means, places = record(images, appearance.step_nm, shown[:, None], poses[:, None], self.side, raster)
+        lifted = on_host(means.any(axis=0))
+        self.seen = np.flatnonzero(lifted | bool(raster.line_noise_nm) | (not lifted.any()))
+        self.means, self.places = means.take(self.seen, axis=1), places.take(self.seen, axis=1)
         lines = np.arange(RANK_STEP * math.ceil(self.side / RANK_STEP) if raster.line_noise_nm else 0)
-        self.lines = np.float32(raster.line_noise_nm) * (self.seen[:, None] // self.side == lines)
+        self.lines = xp.asarray(np.float32(raster.line_noise_nm) * (self.seen[:, None] // self.side == lines))
+        self.shown, row = xp.asarray(shown), self.inner + 1
+        corners = np.arange(len(nodes))[:, None, None] + np.add.outer([0, len(nodes)], [0, 1, row, row + 1])
+        self._around = (corners[..., None] * self.angles + np.arange(self.angles)).reshape(len(nodes), 2, -1)
         self._variations: dict[int, _Variation] = {}
 
     def frames(self, count: int, seed: int) -> Frames:
@@ -103,43 +119,48 @@ class Observer:
         node = np.floor(lying / self.span_nm * self.inner)
         offsets = np.float32(raster.line_noise_nm) * random.standard_normal((count, side), np.float32)
         noise = random.standard_normal((count, side * side), np.float32)
-        return Frames(np.array(heights), noise, offsets.repeat(side, axis=1), (node @ [1, self.inner + 1]).astype(int))
+        xp, node = namespace(appearance.scored), (node @ [1, self.inner + 1]).astype(int)
+        return Frames(xp.stack(heights), xp.asarray(noise), xp.asarray(offsets).repeat(side, axis=1), node)
 
-    def evidence(self, frames: Frames, noise_nm: float, *, assumed_nm: float | None = None) -> np.ndarray:
+    def evidence(self, frames: Frames) -> Callable[[float, float], np.ndarray]:
         """The (2, frame) log-likelihood ratio of A over B, for the frames of A and for those of B.
 
-        It knows their noise, unless another is `assumed_nm`.
+        It is a function of their noise, and of the noise that the observer assumes.
         """
-        order = np.argsort(np.tile(frames.node, 2), kind="stable")
-        heights = frames.with_noise(noise_nm).reshape(len(order), -1).take(self.seen, axis=1)[order]
-        nodes, starts = np.unique(np.tile(frames.node, 2)[order], return_index=True)
-        runs = dict(zip(nodes, map(slice, starts, [*starts[1:], len(order)]), strict=True))
-        powers = np.hstack([heights**2, heights, np.ones((len(heights), 1), np.float32)])
-        a, b = (self._log_likelihood(which, heights, powers, runs, assumed_nm or noise_nm) for which in (0, 1))
-        ratios = np.empty(len(order))
-        ratios[order] = np.where(np.abs(a - b) < _EQUAL, 0, a - b)
-        return ratios.reshape(2, -1)
+        xp, order = namespace(self.means), np.argsort(frames.node, kind="stable")
+        nodes, at = frames.node[order].repeat(2), xp.asarray(order)
+        clean = xp.ascontiguousarray(frames.heights.take(self.seen, axis=2).swapaxes(0, 1)[at])
+        own, of_lines = (each.take(self.seen, axis=1)[at, None] for each in (frames.noise, frames.line_noise))
+        seen = Frames(clean, own, of_lines, nodes)
 
-    def _log_likelihood(
-        self, which: int, heights: np.ndarray, powers: np.ndarray, runs: dict[int, slice], noise_nm: float
-    ) -> np.ndarray:
-        means, noise = self.means[which], np.float32(noise_nm**2)
+        def at_noise(noise_nm: float, assumed_nm: float) -> np.ndarray:
+            a, b = on_host(
+                self._log_likelihoods(seen.with_noise(noise_nm).reshape(len(nodes), -1), nodes, assumed_nm)
+            ).T
+            ratios = np.empty((2, len(order)))
+            ratios[:, order] = np.where(np.abs(a - b) < _EQUAL, 0, a - b).reshape(-1, 2).T
+            return ratios
+
+        return at_noise
+
+    def _log_likelihoods(self, heights: np.ndarray, nodes: np.ndarray, noise_nm: float) -> np.ndarray:
+        """(frame, shape), for frames in the order of their nodes."""
+        xp, means, noise = namespace(heights), self.means, np.float32(noise_nm**2)
         detailed = len(self.seen) >= _MANY_PIXELS and noise_nm < _LOW_NOISE_NM
-        loadings, left, totals = (own[which] for own in self._variation(COMPONENTS if detailed else RANK_STEP))
-        chosen, rest = np.zeros((len(heights), 1 if self.aligned else SHORTLIST), np.intp), np.zeros(len(heights))
-        if not self.aligned:
+        loadings, left, totals = self._variation(COMPONENTS if detailed else RANK_STEP)
+        if self.aligned:
+            chosen, rest = xp.asarray(np.tile([[0], [1]], (len(heights), 1, 1))), 0.0
+        else:
             weights = 1 / (totals + noise)
-            constants = (np.log(weights) - weights * means**2).sum(axis=1, keepdims=True) / 2
-            terms = np.hstack([-weights / 2, weights * means, constants])
-            around = np.array([0, 1, self.inner + 1, self.inner + 2])
-            for node, run in runs.items():
-                poses = ((node + around)[:, None] * self.angles + np.arange(self.angles)).ravel()
-                shortlist(powers[run] @ terms[poses].T, poses, chosen[run], rest[run])
-        weights = 1 / (left + noise)
-        own = log_likelihoods(heights, chosen, means, weights, self.places[which], loadings, self.shown, self.lines)
-        own += np.log(weights).sum(axis=1)[chosen] / 2
-        best = own.max(axis=1)
-        return best + np.log(np.exp(own - best[:, None]).sum(axis=1)) + rest
+            constants = (xp.log(weights) - weights * means**2).sum(axis=1, keepdims=True) / 2
+            terms = xp.hstack([-weights / 2, weights * means, constants])
+            powers = xp.hstack([heights**2, heights, xp.ones((len(heights), 1), np.float32)])
+            chosen, rest = self._kernels.shortlist(powers, terms, nodes, self._around)
+        weights, model = 1 / (left + noise), (self.places, loadings, self.shown, self.lines)
+        own = self._kernels.log_likelihoods(heights, chosen.reshape(len(heights), -1), means, weights, *model)
+        own = own.reshape(chosen.shape) + xp.log(weights).sum(axis=1)[chosen] / 2
+        best = own.max(axis=2)
+        return best + xp.log(xp.exp(own - best[:, :, None]).sum(axis=2)) + rest
 
     def _side(self, furthest_nm: float) -> int:
         """Of a frame that shows the molecule and its artefacts, with bare support all round. It is even."""
@@ -152,14 +173,17 @@ class Observer:
     def _variation(self, rank: int) -> _Variation:
         if rank not in self._variations:
             appearance, raster = self.appearance, self.raster
-            loadings, dropped = np.ascontiguousarray(appearance.loadings[..., :rank]), appearance.loadings[..., rank:]
-            left = appearance.variances + np.einsum("...k,...k", dropped, dropped)
-            total = left + np.einsum("...k,...k", loadings, loadings)
+            loadings, left, total = appearance.variation(rank)
             # A molecule that moves on between lines follows the components only in part.
-            left += (1 - 1 / max(1, 2 * appearance.scene.radius_nm * raster.changes)) * total / 2
+            left = left + (1 - 1 / max(1, 2 * appearance.scene.radius_nm * raster.changes)) * total / 2
             at_pixels = (
-                [values_at(own, self.shown, places) for own, places in zip(images, self.places, strict=True)]
+                self._kernels.values_at(_of_both(images), self.shown, self.places)
                 for images in (left, total + np.float32(raster.line_noise_nm**2))
             )
-            self._variations[rank] = _Variation(loadings, *at_pixels)
+            self._variations[rank] = _Variation(_of_both(loadings), *at_pixels)
         return self._variations[rank]
+
+
+def _of_both(images: np.ndarray) -> np.ndarray:
+    """(shape, orientation, ...) as A's orientations and then B's."""
+    return images.reshape(-1, *images.shape[2:])

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from engine.afm.planning.appearance import COMPONENTS, Scene, appearance_of, scene_of
+from engine.afm import offload
+from engine.afm.offload import costs
+from engine.afm.planning.appearance import COMPONENTS, Appearance, Scene, appearance_of, sampling_of, scene_of
 from engine.afm.planning.observer import Observer
 from engine.afm.planning.pair import Pair
 from engine.afm.planning.recording import Raster
@@ -19,12 +21,16 @@ from engine.afm.planning.shapes import SAMPLES
 from engine.afm.planning.steps import PLANNED
 from engine.afm.scanning import Tip
 from engine.history import History
-from engine.running.parallel import fan_out
+from engine.running.parallel import fan_out, over_cores
 from engine.running.progress import Progress, silent
 from engine.storing.cache import cached
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_CHECKED_FRAMES, _CHECKED_NOISE_NM = 32, 0.2
+_EVIDENCE_TOLERANCE = 0.02  # of a log-likelihood ratio, and of its size; the rounding of float32 sums reaches a tenth
+_DISC_SHARE = 0.55  # of a fine grid, on which the molecule is seen in some pose
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +111,43 @@ def _row(scene: Scene, settings: PlanSettings) -> tuple[Separation, ...]:
     tip_nm, artefacts = settings.tip_radii_nm[0], settings.artefacts
     if scene.pair.rigid and scene.aligned:
         return tuple(exact_separation(scene.pair, settings.imaging(tip_nm, nm)) for nm in settings.pixels_nm)
-    appearance = appearance_of(scene, Tip(tip_nm, settings.half_angle_deg), artefacts.tip_surface)
-    measure = functools.cache(lambda raster: measured_separation(Observer(appearance, raster)))
+    tip = Tip(tip_nm, settings.half_angle_deg)
+    grid, finest_nm = sampling_of(scene, tip, artefacts.tip_surface)
+    rasters = {pixel_nm: Raster.of(artefacts, pixel_nm, max(pixel_nm, finest_nm)) for pixel_nm in settings.pixels_nm}
+    distinct = list(dict.fromkeys(rasters.values()))
 
-    def separation(pixel_nm: float) -> Separation:
-        # Averaging n x n pixels that show no more detail divides their noise by n.
-        sampled_nm = max(pixel_nm, appearance.finest_nm)
-        return measure(Raster.of(artefacts, pixel_nm, sampled_nm)).scaled(sampled_nm / pixel_nm)
+    def measured(on_gpu: bool) -> list[Separation]:
+        appearance = appearance_of(scene, tip, artefacts.tip_surface, on_gpu=on_gpu)
+        return over_cores(
+            lambda at, _: measured_separation(_observer(appearance, distinct[at])), len(distinct), chunk=1
+        )
 
-    return tuple(map(separation, settings.pixels_nm))
+    fine = grid.shape[0] * grid.shape[1]
+    pixels = [_DISC_SHARE * fine * (grid.pixel_nm / raster.pixel_nm) ** 2 for raster in distinct]
+    work = costs.planning(4 * SAMPLES * (not artefacts.tip_surface), len(scene.draws[0].radii), fine, pixels)
+    found = (offload.worth_trying(None, work) and offload.attempt(lambda: measured(True))) or measured(False)
+    # Averaging n x n pixels that show no more detail divides their noise by n.
+    return tuple(found[distinct.index(raster)].scaled(raster.pixel_nm / nm) for nm, raster in rasters.items())
+
+
+def _observer(appearance: Appearance, raster: Raster) -> Observer:
+    """On a GPU, the first of each kind has to weigh some frames as the CPU does, which tries all its kernels."""
+
+    def evidence(own: Observer) -> np.ndarray:
+        return own.evidence(own.frames(_CHECKED_FRAMES, 0))(_CHECKED_NOISE_NM, _CHECKED_NOISE_NM)
+
+    def agree(found: np.ndarray, expected: np.ndarray) -> bool:
+        # Rounding may swap two poses at the end of a shortlist, in a rare frame.
+        return bool(np.isclose(found, expected, _EVIDENCE_TOLERANCE, _EVIDENCE_TOLERANCE).mean() > 0.9)
+
+    observer = Observer(appearance, raster)
+    if offload.on_device(appearance.scored):
+        kind = observer.aligned, raster.isotropic, bool(raster.line_noise_nm)
+        offload.check_once(
+            "observer",
+            kind,
+            lambda: evidence(observer),
+            lambda: evidence(Observer(appearance.on_host(), raster)),
+            agree,
+        )
+    return observer

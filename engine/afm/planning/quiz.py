@@ -34,7 +34,7 @@ def make_quiz(appearance: Appearance, imaging: Imaging, seed: int = 0) -> Quiz:
     images = frames.with_noise(noise_nm).reshape(2, -1, observer.side, observer.side)
     order = random.permutation(2 * EXAMPLES + QUESTIONS)
     asked, shown, truth = order[:QUESTIONS], order[QUESTIONS:].reshape(2, -1), random.integers(2, size=QUESTIONS)
-    evidence = observer.evidence(frames, noise_nm, assumed_nm=max(noise_nm, NOISES_NM[0]))[truth, asked]
+    evidence = observer.evidence(frames)(noise_nm, max(noise_nm, NOISES_NM[0]))[truth, asked]
     return Quiz(
         [[Stack(image, pixel_nm) for image in images[which, shown[which]]] for which in (0, 1)],
         [Stack(image, pixel_nm) for image in images[truth, asked]],

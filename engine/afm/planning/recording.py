@@ -8,6 +8,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from engine.afm.instrument import Artefacts
+from engine.afm.offload import namespace, on_device
 
 
 class Raster(NamedTuple):
@@ -75,11 +76,16 @@ def record(
     Returns
     -------
     ndarrays, shape (frame, pixel) and (frame, pixel, 2)
+        On the GPU if the images are.
     """
-    heights = np.empty((len(shown), side, side), np.float32)
-    places = np.empty((len(shown), side, side, 2), np.float32)
+    xp, kernel = namespace(images), _record
+    if on_device(images):
+        from engine.afm.planning.cuda import record as kernel
+    heights = xp.empty((len(shown), side, side), np.float32)
+    places = xp.empty((len(shown), side, side, 2), np.float32)
     poses = np.concatenate([np.cos(poses[..., :1]), np.sin(poses[..., :1]), poses[..., 1:]], axis=-1)
-    _record(images, step_nm, shown.astype(np.intp), poses, np.array(raster, float), heights, places)
+    terms = tuple(map(float, raster[:7]))
+    kernel(images, float(step_nm), xp.asarray(shown.astype(np.intp)), xp.asarray(poses), terms, heights, places)
     return heights.reshape(len(shown), -1), places.reshape(len(shown), -1, 2)
 
 
@@ -89,36 +95,52 @@ def _record(
     step_nm: float,
     shown: np.ndarray,
     poses: np.ndarray,
-    raster: np.ndarray,
+    raster: tuple[float, ...],
     heights: np.ndarray,
     places: np.ndarray,
 ) -> None:
-    pixel_nm, shear_x, shear_y, fall, apex_x, apex_y, apex_depth = raster[:7]
-    side, middle, last = heights.shape[1], (images.shape[1] - 1) / 2, images.shape[1] - 1.001
     for frame in range(len(heights)):
-        for row in range(side):
-            image, pose = shown[frame, min(row, shown.shape[1] - 1)], poses[frame, min(row, poses.shape[1] - 1)]
-            cos, sin = pose[0] / step_nm, pose[1] / step_nm
-            line_y = (row - (side - 1) / 2) * pixel_nm
-            y, start_x = line_y * (1 - shear_y) - pose[5], -(side - 1) / 2 * pixel_nm - line_y * shear_x - pose[4]
-            start_u, start_v = middle + pose[2] / step_nm + sin * y, middle + pose[3] / step_nm + cos * y
-            height, u, v = -math.inf, 0.0, 0.0
-            for count in range(side):
-                col = count if fall > 0 else side - 1 - count
-                x = start_x + col * pixel_nm
-                height -= abs(fall) * pixel_nm
-                for apex in range(1 if math.isinf(apex_depth) else 2):
-                    dx, dy = x - apex * apex_x, -apex * apex_y
-                    own_u = min(max(start_u + cos * dx + sin * dy, 0.0), last)
-                    own_v = min(max(start_v - sin * dx + cos * dy, 0.0), last)
-                    own = _between(images, image, own_u, own_v) - (apex_depth if apex else 0.0)
-                    if own >= height:
-                        height, u, v = own, own_u, own_v
-                heights[frame, row, col], places[frame, row, col, 0], places[frame, row, col, 1] = height, u, v
+        for row in range(heights.shape[1]):
+            record_line(images, step_nm, shown, poses, raster, heights, places, frame, row)
 
 
 @register_jitable(forceinline=True)
-def _between(images: np.ndarray, image: int, u: float, v: float) -> float:
+def record_line(
+    images: np.ndarray,
+    step_nm: float,
+    shown: np.ndarray,
+    poses: np.ndarray,
+    raster: tuple[float, ...],
+    heights: np.ndarray,
+    places: np.ndarray,
+    frame: int,
+    row: int,
+) -> None:
+    """For both processors."""
+    pixel_nm, shear_x, shear_y, fall, apex_x, apex_y, apex_depth = raster
+    side, middle, last = heights.shape[1], (images.shape[1] - 1) / 2, images.shape[1] - 1.001
+    image, pose = shown[frame, min(row, shown.shape[1] - 1)], poses[frame, min(row, poses.shape[1] - 1)]
+    cos, sin = pose[0] / step_nm, pose[1] / step_nm
+    line_y = (row - (side - 1) / 2) * pixel_nm
+    y, start_x = line_y * (1 - shear_y) - pose[5], -(side - 1) / 2 * pixel_nm - line_y * shear_x - pose[4]
+    start_u, start_v = middle + pose[2] / step_nm + sin * y, middle + pose[3] / step_nm + cos * y
+    height, u, v = -math.inf, 0.0, 0.0
+    for count in range(side):
+        col = count if fall > 0 else side - 1 - count
+        x = start_x + col * pixel_nm
+        height -= abs(fall) * pixel_nm
+        for apex in range(1 if math.isinf(apex_depth) else 2):
+            dx, dy = x - apex * apex_x, -apex * apex_y
+            own_u = min(max(start_u + cos * dx + sin * dy, 0.0), last)
+            own_v = min(max(start_v - sin * dx + cos * dy, 0.0), last)
+            own = between(images, image, own_u, own_v) - (apex_depth if apex else 0.0)
+            if own >= height:
+                height, u, v = own, own_u, own_v
+        heights[frame, row, col], places[frame, row, col, 0], places[frame, row, col, 1] = height, u, v
+
+
+@register_jitable(forceinline=True)
+def between(images: np.ndarray, image: int, u: float, v: float) -> float:
     col, row = np.uintp(u), np.uintp(v)
     right, up = col + np.uintp(1), row + np.uintp(1)
     lower = images[image, row, col] + (u - col) * (images[image, row, right] - images[image, row, col])
@@ -132,5 +154,5 @@ def values_at(images: np.ndarray, shown: np.ndarray, places: np.ndarray) -> np.n
     values = np.empty(places.shape[:2], np.float32)
     for frame in range(len(places)):
         for pixel in range(places.shape[1]):
-            values[frame, pixel] = _between(images, shown[frame], places[frame, pixel, 0], places[frame, pixel, 1])
+            values[frame, pixel] = between(images, shown[frame], places[frame, pixel, 0], places[frame, pixel, 1])
     return values

@@ -79,18 +79,18 @@ class Separation:
 
 def measured_separation(observer: Observer) -> Separation:
     """Score the observer at each level of noise, from where it hardly errs to where it hardly beats chance."""
-    frames = observer.frames(SCORED_FRAMES, observer.appearance.scene.pair.seed)
+    evidence = observer.evidence(observer.frames(SCORED_FRAMES, observer.appearance.scene.pair.seed))
     found: dict[float, tuple[float, float]] = {}
     before = 0.0
     for noise_nm in NOISES_NM[_FIRST_LEVEL::-1]:
-        single, summed = found[noise_nm] = _scores(observer.evidence(frames, noise_nm))
+        single, summed = found[noise_nm] = _scores(evidence(noise_nm, noise_nm))
         if ndtr(-single) < _HARDLY_ANY or 0 < summed < _LEVELLED_OFF * before:
             break
         before = summed
     for below, noise_nm in zip(NOISES_NM[_FIRST_LEVEL:], NOISES_NM[_FIRST_LEVEL + 1 :], strict=False):
         if found[below][0] < 2 * _FAINT:
             break
-        found[noise_nm] = _scores(observer.evidence(frames, noise_nm))
+        found[noise_nm] = _scores(evidence(noise_nm, noise_nm))
     noises_nm = np.array(sorted(found))
     # An observer may add noise of its own, so it never does worse with less.
     single, summed = np.maximum.accumulate([found[level] for level in noises_nm[::-1]])[::-1].T

@@ -19,6 +19,8 @@ from engine.afm.sharpening.settings import EXPAND, SIGMA_NM
 from engine.afm.similarity import MASK_SHARE, WINDOW, masked_ssim
 from engine.afm.stack import Stack
 from engine.afm.structures import Ensemble, Specimen
+from engine.afm.structures.ensemble import Envelope
+from engine.storing.cache import cached
 from engine.storing.fingerprint import fingerprint
 
 BENCHMARK_TIP_NM = 0.2
@@ -37,6 +39,7 @@ SCORING: dict[str, Any] = {  # for the history
 
 _CPU_RUN_PIXELS, _GPU_RUN_PIXELS = 2**21, 2**26  # scanned at once, so that memory does not grow with the frames
 _TYPICAL_SETTING_NM = 2.0, 0.4  # its pixels are as many as the usual survey's on average
+_FRAMES_JUDGED = 8
 _latest: dict[str, "VirtualMicroscope"] = {}
 
 
@@ -54,24 +57,24 @@ class _Processor(NamedTuple):
     """The frames where the CPU or the GPU holds them, and its own form of each step."""
 
     positions: Any
+    ensemble: Ensemble
     scan: Callable[[Any, Tip, Grid], Any]
     sum_enlarged: Callable[[Any], Any]
-    send: Callable[[np.ndarray], Any]
     run_pixels: int
 
 
 class VirtualMicroscope:
     """Frames to image, from any thread. `key` names them in the cache.
 
-    A specimen is read once, when an image is first needed, and with a GPU its positions are sent there once.
-    `settings` is about how many it will be imaged with, which decides whether that pays.
+    A specimen is read once, when an image is first needed, and with a GPU its motion is sampled there, or its
+    positions sent there. `settings` is about how many it will be imaged with, which decides whether that pays.
     """
 
     def __init__(self, frames: Specimen | Ensemble, half_angle_deg: float, settings: int = 1) -> None:
         self.frames, self.half_angle_deg, self.settings = frames, half_angle_deg, settings
         content = (frames.positions, frames.radii) if isinstance(frames, Ensemble) else frames.key
         self.key = fingerprint(content, float(half_angle_deg))
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the GPU takes one setting at a time
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _received, (self.key, self.frames, self.half_angle_deg, self.settings)
@@ -82,11 +85,11 @@ class VirtualMicroscope:
 
     @cached_property
     def benchmark(self) -> Images:
-        return self.images(BENCHMARK_TIP_NM, BENCHMARK_PIXEL_NM)
+        return cached(lambda: self.images(BENCHMARK_TIP_NM, BENCHMARK_PIXEL_NM), "quality benchmark", self.key)
 
     def setting(self, tip_nm: float, pixel_nm: float) -> tuple[Tip, Grid]:
         tip = Tip(tip_nm, self.half_angle_deg)
-        return tip, self.ensemble.grid(tip, pixel_nm)
+        return tip, (self._on_gpu() or self._cpu).ensemble.grid(tip, pixel_nm)
 
     def images(self, tip_nm: float, pixel_nm: float) -> Images:
         """The mean image and LAFM map of all frames."""
@@ -109,42 +112,56 @@ class VirtualMicroscope:
                 heights = processor.scan(processor.positions[run if chosen is None else chosen[run]], tip, grid)
                 totals[0] += processor.sum_enlarged(heights)
                 if noises_nm:
-                    noise = processor.send(random.standard_normal(heights.shape, np.float32))
+                    noise = offload.namespace(heights).asarray(random.standard_normal(heights.shape, np.float32))
                     for index, noise_nm in enumerate(noises_nm, 1):
                         totals[index] += processor.sum_enlarged(heights + noise_nm * noise)
             return np.array([offload.on_host(total) for total in totals])
 
-        def on_gpu() -> np.ndarray:
-            with self._lock:
-                return summed(self._gpu)
-
-        sums = offload.attempt(on_gpu) if self._gpu_wins else None
+        with self._lock:
+            sums = offload.attempt(lambda: summed(gpu)) if (gpu := self._on_gpu()) else None
         return summed(self._cpu) if sums is None else sums
-
-    @cached_property
-    def _gpu_wins(self) -> bool:
-        positions, pixels = self.ensemble.positions, math.prod(self.setting(*_TYPICAL_SETTING_NM)[1].shape)
-        work = costs.imaging(len(positions), positions.shape[1], pixels, EXPAND, self.settings)
-        return offload.worth_trying(positions, work)
 
     @property
     def _cpu(self) -> _Processor:
         def heights(positions: np.ndarray, tip: Tip, grid: Grid) -> np.ndarray:
             return scan(positions, self.ensemble.radii, tip, grid).heights
 
-        return _Processor(self.ensemble.positions, heights, sum_enlarged, np.asarray, _CPU_RUN_PIXELS)
+        return _Processor(self.ensemble.positions, self.ensemble, heights, sum_enlarged, _CPU_RUN_PIXELS)
+
+    def _on_gpu(self) -> _Processor | None:
+        with self._lock:
+            return self._gpu if offload.available() else None
 
     @cached_property
-    def _gpu(self) -> _Processor:
+    def _gpu(self) -> _Processor | None:
+        return offload.attempt(self._sent) if offload.worth_trying(None, self._work()) else None
+
+    def _work(self) -> costs.Work:
+        """Motion that is still to be sampled is judged by its first frames."""
+        frames, (tip_nm, pixel_nm) = self.frames, _TYPICAL_SETTING_NM
+        motion = frames.motion if isinstance(frames, Specimen) else None
+        if isinstance(frames, Specimen) and motion:
+            envelope, radii = Envelope.of(frames.positions(0, _FRAMES_JUDGED)), frames.radii
+        else:
+            envelope, radii = self.ensemble.envelope, self.ensemble.radii
+        atoms, grid = int((envelope.height_nm > 0).sum()), envelope.grid(radii, Tip(tip_nm), pixel_nm)
+        work = costs.imaging(len(frames), atoms, math.prod(grid.shape), EXPAND, self.settings)
+        if motion:
+            return costs.in_turn(costs.sampling(len(frames), len(radii), sum(motion.modes.shape)), work)
+        return costs.in_turn(costs.sending(len(frames), atoms), work)
+
+    def _sent(self) -> _Processor:
         from engine.afm.gpu import device
         from engine.afm.scanning.cuda import scan_sent, send_atoms
 
-        atoms, radii = send_atoms(self.ensemble.positions, self.ensemble.radii)
+        shaken = isinstance(self.frames, Specimen) and self.frames.motion and device.sampled(self.frames)
+        ensemble = shaken or self.ensemble
+        atoms, radii = send_atoms(ensemble.positions, ensemble.radii)
 
         def heights(positions: Any, tip: Tip, grid: Grid) -> Any:
             return scan_sent(positions, radii, tip, grid)
 
-        return _Processor(atoms, heights, device.sum_enlarged, device.to_device, _GPU_RUN_PIXELS)
+        return _Processor(atoms, ensemble, heights, device.sum_enlarged, _GPU_RUN_PIXELS)
 
 
 def _received(key: str, frames: Specimen | Ensemble, half_angle_deg: float, settings: int) -> VirtualMicroscope:

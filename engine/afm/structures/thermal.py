@@ -13,7 +13,9 @@ import scipy.linalg
 import scipy.sparse
 from scipy.spatial import KDTree
 
+from engine.afm.offload import namespace
 from engine.afm.structures.atoms import Atoms
+from engine.running.parallel import over_cores
 
 _CUTOFF_NM = 1.5
 _NEAREST_NM = 0.38  # springs are no stiffer than between neighbours along a chain
@@ -27,6 +29,7 @@ _MEMBRANE_GRIP = 0.02  # of a median residue's own stiffness
 _MOST_SWAY = 5.0  # times the median residue's; a loose end would otherwise swing without bound
 _SIDE_CHAIN_NM = 0.4  # an atom this far from its backbone jitters twice as far
 _FRAMES_PER_SEED = 8
+_WORTH_A_THREAD = 2**17  # random numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,20 +53,33 @@ class ThermalMotion:
     def shake(self, bases: np.ndarray, base_of: np.ndarray, turns: np.ndarray, frames: range) -> np.ndarray:
         """Frame `frames[i]` is `bases[base_of[i]]` displaced, the modes being turned by `turns[base_of[i]]`.
 
-        A frame's motion depends only on the seed and its number, however the frames are split into chunks.
+        A frame's motion depends only on the seed and its number, however the frames are split into chunks. With
+        `bases` on a GPU they are displaced there; the random numbers are the host's, so a seed gives the same motion.
         """
-        count, width = self.modes.shape
-        seeds = range(frames.start // _FRAMES_PER_SEED, (frames.stop - 1) // _FRAMES_PER_SEED + 1)
-        draws = np.empty((len(seeds), _FRAMES_PER_SEED, count + width), np.float32)
-        for block, seed in zip(draws, seeds, strict=True):
-            np.random.default_rng([self.seed, seed]).standard_normal(dtype=np.float32, out=block)
+        xp, (count, width) = namespace(bases), self.modes.shape
+        draws = xp.asarray(self._draws(frames))
         wanted = slice(frames.start % _FRAMES_PER_SEED, frames.start % _FRAMES_PER_SEED + len(frames))
-        sway = (draws[:, :, :count] @ self.modes).reshape(-1, width // 3, 3)[wanted]
-        sway = sway @ turns[base_of].transpose(0, 2, 1).astype(np.float32)
-        local = np.ascontiguousarray(draws.reshape(-1, count + width)[wanted, count:]).reshape(sway.shape)
+        sway = (draws[:, :, :count] @ xp.asarray(self.modes)).reshape(-1, width // 3, 3)[wanted]
+        sway = sway @ xp.asarray(turns[base_of].transpose(0, 2, 1).astype(np.float32))
+        local = xp.ascontiguousarray(draws.reshape(-1, count + width)[wanted, count:]).reshape(sway.shape)
+        if xp is not np:
+            residues, jitter = xp.asarray(self.residues, np.intp), xp.asarray(self.jitter[:, None])
+            return bases[base_of] + sway.take(residues, axis=1) + jitter * local.take(residues, axis=1)
         out = np.empty((len(frames), *bases.shape[1:]), np.float32)
         _displace(bases, base_of, self.residues, sway, local, self.jitter, out)
         return out
+
+    def _draws(self, frames: range) -> np.ndarray:
+        """(seed, frame, number) for all the seeds that these frames touch: the modes' numbers, then the residues'."""
+        seeds = range(frames.start // _FRAMES_PER_SEED, (frames.stop - 1) // _FRAMES_PER_SEED + 1)
+        draws = np.empty((len(seeds), _FRAMES_PER_SEED, sum(self.modes.shape)), np.float32)
+
+        def draw(start: int, stop: int) -> None:
+            for at in range(start, stop):
+                np.random.default_rng([self.seed, seeds[at]]).standard_normal(dtype=np.float32, out=draws[at])
+
+        over_cores(draw, len(seeds), chunk=max(1, _WORTH_A_THREAD // draws[0].size))
+        return draws
 
 
 def thermal_motion(
