@@ -9,6 +9,7 @@ from engine.afm.formats import Movie
 from engine.afm.formats.gaps import MISSING_DATA, frame_ranges
 from engine.afm.formats.movie import runs
 from engine.afm.movies.images import measured_blocks
+from engine.afm.spoilt_frames import NOISY, SATURATED, TIP_LOST, USUAL
 from engine.afm.stack import Stack
 from engine.running.progress import Progress, silent
 
@@ -64,12 +65,12 @@ def _spoilt(stuck: np.ndarray, jumps: np.ndarray, relief: np.ndarray, noise: np.
     is_noisy = np.mean((stuck < 0.02) & (noise > 0)) > 0.1
     is_flat = stuck > 0.1 if is_noisy else stuck == 1
     if is_flat.all():
-        return dict.fromkeys(range(len(stuck)), "flat or saturated")
-    usual_jumps, usual_relief, usual_noise = (np.quantile(each[~is_flat], 0.4) for each in (jumps, relief, noise))
+        return dict.fromkeys(range(len(stuck)), SATURATED)
+    usual_jumps, usual_relief, usual_noise = (np.quantile(each[~is_flat], USUAL) for each in (jumps, relief, noise))
     faults = {
-        "much noisier than the rest": noise > max(3 * usual_noise, 0.5 * usual_relief),
-        "the tip lost the surface": jumps > max(4 * usual_jumps, 3 * usual_relief),
-        "flat or saturated": is_flat,
+        NOISY: noise > max(3 * usual_noise, 0.5 * usual_relief),
+        TIP_LOST: jumps > max(4 * usual_jumps, 3 * usual_relief),
+        SATURATED: is_flat,
     }
     return dict(sorted({int(frame): why for why, found in faults.items() for frame in np.flatnonzero(found)}.items()))
 

@@ -18,6 +18,7 @@ from engine.afm.sharpening.rendering import expanded, lafm_from_peaks
 from engine.afm.sharpening.settings import EXPAND, SIGMA_NM, TUNED, SharpenSettings, checked_expand
 from engine.afm.sharpening.tip_correction import Corrected, corrected
 from engine.afm.sharpening.tuning import tuned
+from engine.afm.spoilt_frames import screened
 from engine.afm.stack import Stack
 from engine.errors import InputError
 from engine.history import History
@@ -83,11 +84,11 @@ def sharpen(
 ) -> Sharpened:
     """Register the frames, find their peaks and build the map. Given `poses` from `poses_of`, those are used.
 
-    Given the frames' `correction`, the tip is not diagnosed again.
+    Spoilt frames are left out. Given the frames' `correction`, they are not screened or the tip diagnosed again.
     """
     settings = settings or SharpenSettings()
     checked_expand(settings.expand or EXPAND, stack.heights.shape)
-    given, (stack, notes) = stack, _near_zero(correction.frames if correction else stack)
+    given, (stack, notes) = stack, _near_zero(correction.frames if correction else screened(stack))
     correction = (replace(correction, frames=stack) if correction else corrected(stack, settings)).without_blunter()
     if poses is None:
         poses = plain_poses(correction.alike, settings, part(progress, 0.0, 0.8))
@@ -141,7 +142,7 @@ def _as_given(settings: dict[str, Any], history: History) -> History:
 
 def poses_of(stack: Stack, settings: SharpenSettings, progress: Progress = silent) -> Poses:
     """Each frame's pose. It depends only on the `REGISTRATION_SETTINGS`."""
-    return plain_poses(stack if settings.aligned else corrected(stack, settings).alike, settings, progress)
+    return plain_poses(stack if settings.aligned else corrected(screened(stack), settings).alike, settings, progress)
 
 
 def plain_poses(stack: Stack, settings: SharpenSettings, progress: Progress = silent) -> Poses:

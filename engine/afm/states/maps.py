@@ -61,7 +61,8 @@ def _sharpened(
 ) -> Sharpened:
     settings = SharpenSettings(aligned=not poses.any(), correct_tip=correction is not None, **look)
     chosen = stack.take(frames).with_history(history) if history else stack.take(frames)
-    return sharpen(chosen, settings, poses=poses, correction=correction and correction.take(frames))
+    own = correction.take(frames) if correction else Corrected(chosen, chosen)
+    return sharpen(chosen, settings, poses=poses, correction=own)
 
 
 def settled_frames(clustering: Clustering, state: int, min_confidence: float = MIN_CONFIDENCE) -> np.ndarray:
@@ -86,7 +87,7 @@ def tip_correction(stack: Stack, clustering: Clustering) -> Corrected | None:
     """The whole stack corrected for the faults that its sorting found in the tip; None if it found none."""
     if clustering.tip is None or clustering.tip.sound:
         return None
-    return corrected_for(clustering.tip, stack, aligned=clustering.settings.aligned)
+    return corrected_for(clustering.tip, clustering.marked(stack), aligned=clustering.settings.aligned)
 
 
 def maps_in(

@@ -8,6 +8,7 @@ import numpy as np
 
 from engine.afm.recorded import MERGED
 from engine.afm.registration import Poses
+from engine.afm.stack import Stack
 from engine.afm.states.confidence import confidence
 from engine.afm.states.markov import follow_states
 from engine.afm.states.paths import motion_coordinate
@@ -26,7 +27,7 @@ class Clustering:
     Attributes
     ----------
     state : ndarray of int
-        0 is the most populated. A left-out frame has `NO_STATE`; `Stack.left_out` says why.
+        0 is the most populated. A left-out frame has `NO_STATE`; `marked` says why.
     poses : Poses
         Of the particle against its state's map. The maps all lie the same way, as far as they resemble each other.
     confidence : ndarray
@@ -50,6 +51,8 @@ class Clustering:
         A larger number of states that the frames suggest and do not establish, or 0. `with_count` gives them.
     tip : TipDiagnosis, optional
         What was found of the tip, unless it was not looked at. The maps are corrected for its faults.
+    left_out : ndarray of str, optional
+        As a Stack's, with the spoilt frames that the sorting found.
     """
 
     state: np.ndarray
@@ -65,6 +68,7 @@ class Clustering:
     original: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     offered: int = 0
     tip: TipDiagnosis | None = None
+    left_out: np.ndarray | None = None
     history: History = field(kw_only=True)
 
     @property
@@ -89,6 +93,10 @@ class Clustering:
     def distinct(self) -> np.ndarray:
         """`order` without the frames that are copies of others."""
         return self.order[self.original[self.order] == self.order] if len(self.original) else self.order
+
+    def marked(self, stack: Stack) -> Stack:
+        """The stack that was sorted, with the reason for every frame that has no state."""
+        return stack if self.left_out is None else replace(stack, left_out=self.left_out)
 
     def moments_of(self, frames: np.ndarray) -> np.ndarray | None:
         return self.moments[frames] if len(self.moments) else None

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
 
 from engine.afm.recorded import NOISE_TESTED
 from engine.afm.stack import Stack
 from engine.afm.states.mixture import overlaps
 from engine.afm.states.result import Clustering
-from engine.afm.states.sorting import cluster_frames
+from engine.afm.states.sorting import sort_usable_frames
 from engine.history import History
 from engine.running.progress import Progress, part, silent
 
@@ -31,7 +30,7 @@ def noise_test(
         noise_nm = share * tallest_nm
         noisy = replace(clean, heights=clean.heights + noise_nm * rng.standard_normal(clean.heights.shape, np.float32))
         step = part(progress, done / len(shares), (done + 1) / len(shares))
-        again = cluster_frames(noisy, clustering.settings, progress=step)
+        again = sort_usable_frames(noisy, clustering.settings, step)
         for state, index in enumerate(jaccard_indices(clustering.state[chosen], again.state)):
             rows.append((100 * share, noise_nm, again.count, state, index))
     return pd.DataFrame(rows, columns=["noise_percent", "noise_nm", "states_found", "state", "jaccard"])
@@ -44,6 +43,8 @@ def with_noise_test(history: History, test: pd.DataFrame) -> History:
 
 def tallest_height(heights: np.ndarray) -> float:
     """The top of the taller frames over their floor. A median filter removes spikes, and a percentile spoilt frames."""
+    from scipy import ndimage  # slow to load
+
     smooth = ndimage.median_filter(heights, (1, 3, 3))
     return float(np.percentile(smooth.max(axis=(1, 2)), 90) - np.median(smooth.min(axis=(1, 2))).clip(0))
 

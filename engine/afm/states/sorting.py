@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from engine.afm.left_out import left_out_notes
 from engine.afm.recorded import RECOUNTED, SORTED
 from engine.afm.registration import Poses
+from engine.afm.spoilt_frames import screened
 from engine.afm.stack import Stack
 from engine.afm.states import auto
 from engine.afm.states.frames import UsableFrames
@@ -22,8 +23,15 @@ FRAMES_PER_STATE = 5
 
 
 def cluster_frames(stack: Stack, settings: ClusterSettings | None = None, *, progress: Progress = silent) -> Clustering:
-    """Sort the frames of a stack of single particles into conformational states, and find each one's pose."""
-    settings = settings or ClusterSettings()
+    """Sort the frames of a stack of single particles into conformational states, and find each one's pose.
+
+    Spoilt frames are left out.
+    """
+    return sort_usable_frames(screened(stack), settings or ClusterSettings(), progress)
+
+
+def sort_usable_frames(stack: Stack, settings: ClusterSettings, progress: Progress) -> Clustering:
+    """`cluster_frames` of a stack that has been screened."""
     with naming(stack.source):
         every = UsableFrames(stack, aligned=settings.aligned, seed=settings.seed)
         prepared = prepare_frames(every, correct_tip=settings.correct_tip)
@@ -48,7 +56,7 @@ def cluster_frames(stack: Stack, settings: ClusterSettings | None = None, *, pro
         unlabelled = Clustering(
             state, poses, sure, features, every.order, settings, found.losses, notes, history=stack.history
         )
-        unlabelled = replace(unlabelled, original=original, tip=prepared.tip)
+        unlabelled = replace(unlabelled, original=original, tip=prepared.tip, left_out=stack.left_out)
         if if_ordered(found.features, frames.moments[frames.order]) is not None:
             unlabelled = replace(unlabelled, moments=frames.moments)
         labelled = unlabelled.relabelled(found.labels[row[every.order]], by_time=settings.method == "auto")

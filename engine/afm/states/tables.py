@@ -29,7 +29,7 @@ def frames_table(stack: Stack, clustering: Clustering) -> pd.DataFrame:
     )
     if (left_out := results["state"] == NO_STATE).any():
         results = results.astype({"state": "Int64"}).mask(left_out)
-    known = {_STACK_COLUMNS[name]: column for name, column in stack.frame_table.items() if name in _STACK_COLUMNS}
+    known = {_STACK_COLUMNS[name]: column for name, column in clustering.marked(stack).frame_table.items()}
     return results.assign(**known, motion=clustering.motion.round(4) + 0.0).reset_index(names="frame")
 
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from engine.afm.formats import Movie, write_stack
+from engine.afm.formats import write_stack
 from engine.afm.methods import methods
 from engine.afm.movies.levelling import level
-from engine.afm.movies.screening import describe_left_out, screen
+from engine.afm.movies.screening import describe_left_out
 from engine.afm.noise import robust_spread
 from engine.afm.recorded import TIP_STUDIED
+from engine.afm.spoilt_frames import screened, spoilt_frames
 from engine.afm.stack import Stack
 from engine.afm.tips import thresholds
 from engine.afm.tips.diagnosis import diagnose_tip
@@ -22,7 +23,6 @@ from engine.afm.tips.shape import TipShape, reconstruct_tips
 from engine.afm.tips.survey import on_support, spread_over
 from engine.errors import naming
 from engine.history import History
-from engine.running.progress import silent
 from engine.storing.files import Writers, write_folder, write_record
 
 RECORD = "tip.json"
@@ -49,11 +49,8 @@ def study_tip(stack: Stack) -> TipReport:
     """Diagnose the tip and reconstruct its shape in each stretch. Frames that are not level are levelled first."""
     notes: tuple[str, ...] = ()
     with naming(stack.source):
-        spoilt = screen(Movie.of(stack), silent).spoilt
-        if 0 < len(spoilt) < np.count_nonzero(stack.usable):  # streaks pass for a second apex
-            reasons = stack.frame_table.get("left_out", np.full(len(stack), ""))
-            stack = replace(stack, left_out=np.array([spoilt.get(at, why) for at, why in enumerate(reasons)]))
-            notes = (describe_left_out(spoilt, len(stack)),)
+        if spoilt := spoilt_frames(stack):  # streaks pass for a second apex
+            stack, notes = screened(stack, spoilt), (describe_left_out(spoilt, len(stack)),)
         if _is_tilted(stack.without_left_out()):
             stack, notes = level(stack), (*notes, "The frames were not level, so they were levelled first.")
         diagnosis = diagnose_tip(stack)
