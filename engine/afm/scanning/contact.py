@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from engine.afm.scanning.geometry import Tip
-from engine.afm.simd import Vector, where
+from engine.running.simd import Vector, where
 
 Cone = tuple[Any, Any, Any]
 

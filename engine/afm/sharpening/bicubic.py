@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numba.extending import register_jitable
 
-from engine.afm.simd import Vector, fused, product
+from engine.running.simd import Vector, fused, product
 
 # As a tuple, its length is part of its type: each expansion gets its own kernel, with the phases unrolled.
 Weights = tuple[tuple[np.float32, ...], ...]

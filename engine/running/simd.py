@@ -208,13 +208,14 @@ def store_tile(_: Any, array: Any, at: Any, stride: Any, values: Any) -> Any:
 
 
 @intrinsic
-def load_rows(_: Any, table: Any, rows: Any) -> Any:
-    """The four columns of a table, at the row that each lane names."""
+def load_fours(_: Any, table: Any, at: Any, stride: Any, rows: Any, cols: Any) -> Any:
+    """Four vectors: for each lane, the four values from `at + row * stride + col` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        numbers = builder.fptosi(args[1], ir.VectorType(_INDEX, WIDTH))
-        starts = [builder.mul(builder.extract_element(numbers, _INDEX(lane)), _INDEX(4)) for lane in range(WIDTH)]
-        loaded = [_load(context, builder, table, args[0], start, 4) for start in starts]
+        row, col = (builder.fptosi(each, ir.VectorType(_INDEX, WIDTH)) for each in args[3:])
+        places = builder.add(builder.mul(row, _repeat(builder, builder.trunc(args[2], _INDEX))), col)
+        starts = [builder.sext(builder.extract_element(places, _INDEX(lane)), args[1].type) for lane in range(WIDTH)]
+        loaded = [_load(context, builder, table, args[0], builder.add(args[1], start), 4) for start in starts]
         columns = [_joined(builder, loaded[row::4]) for row in range(4)]
         # Transposed four by four: shuffles that stay within four lanes are the cheap ones.
         low = [four + lane for four in range(0, WIDTH, 4) for lane in (0, WIDTH, 1, WIDTH + 1)]
@@ -223,7 +224,8 @@ def load_rows(_: Any, table: Any, rows: Any) -> Any:
             columns = [_shuffle(builder, *pair, [lane + half for lane in low]) for pair in pairs for half in (0, 2)]
         return context.make_tuple(builder, signature.return_type, columns)
 
-    return (types.UniTuple(_vector, 4)(table, _vector), emit) if _holds_float32(table) else None
+    signature = types.UniTuple(_vector, 4)(table, types.intp, types.intp, _vector, _vector)
+    return (signature, emit) if _holds_float32(table) else None
 
 
 @intrinsic
