@@ -1,6 +1,7 @@
 """A plan's maps, the figures of one setting on it, and its report."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import plotly.graph_objects as go
@@ -152,16 +153,18 @@ def write_report(
     """The plan and one setting on it, as a web page that needs no network."""
     pair, chosen, noise_nm = plan.pair, (close_up.tip_nm, close_up.pixel_nm), plan.settings.noise_nm
     timing = Timing(plan, close_up.tip_nm, lifetime_s)
-    sections: list[tuple[str, str, list[go.Figure], list[dict[str, str]]]] = [
-        ("One setting", advice.on_cell(plan, *chosen), [examples_figure(close_up.quiz(plan))], []),
-        ("Where they differ", advice.on_difference(difference), difference_figures(difference), []),
-        ("Speed", advice.on_timing(timing), timing_figures(timing), []),
-    ]
-    if views := close_up.views:
+    with ThreadPoolExecutor(1) as aside:  # the other sides are scanned while the figures are drawn
+        scanning = aside.submit(lambda: close_up.views)
+        sections: list[tuple[str, str, list[go.Figure], list[dict[str, str]]]] = [
+            ("One setting", advice.on_cell(plan, *chosen), [examples_figure(close_up.quiz(plan))], []),
+            ("Where they differ", advice.on_difference(difference), difference_figures(difference), []),
+            ("Speed", advice.on_timing(timing), timing_figures(timing), []),
+        ]
+        first, second = error_figure(plan, chosen), frames_figure(plan, chosen)
+    if views := scanning.result():
         sections.insert(2, ("Best side", advice.on_views(views, noise_nm), [], view_rows(views, noise_nm)))
     if trial:
         sections.append(("A mixed movie, sorted", advice.on_trial(trial), [trial_figure(trial)], []))
-    first, second = error_figure(plan, chosen), frames_figure(plan, chosen)
     page = render_report(
         "planning.html",
         title=f"Experiment plan: {plan.pair.name}",

@@ -99,8 +99,9 @@ def compare_views(pair: Pair, settings: PlanSettings, tip_nm: float, pixel_nm: f
             turned = pair.seen_from(view)
         except InputError:
             return ViewResult(view, None)
-        one = replace(settings, pixels_nm=(pixel_nm,))
-        return ViewResult(view, cached_row(Scene(turned, settings.aligned), one, tip_nm)[0])
+        is_planned = pixel_nm in settings.pixels_nm and turned.key == pair.key  # so its row is in the cache
+        own = settings if is_planned else replace(settings, pixels_nm=(pixel_nm,))
+        return ViewResult(view, cached_row(Scene(turned, own.aligned), own, tip_nm)[own.pixels_nm.index(pixel_nm)])
 
     with threadpool_limits(1, "blas"):
         return list(fan_out(seen, pair.views))

@@ -7,12 +7,14 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from engine.afm.simd import WIDTH, count_true, largest, load, packed, spread, store
+from engine.running.simd import WIDTH, count_true, largest, load, packed, spread, store
 
 RANK_STEP = 16  # a whole number of SIMD vectors on any processor
 SHORTLIST = 4  # poses of each shape whose whole covariance is used; the others are judged pixel by pixel
 HOPELESS = 12.0  # in log-likelihood, behind the best pose
-_ROWS = 8  # that are projected at once
+# Eight sums are projected at once: four rows, and beside them the next vector or, if it is too wide, four more rows.
+_DOWN, _ACROSS = (0, WIDTH) if 2 * WIDTH <= RANK_STEP else (4, 0)
+_ROWS = 4 + _DOWN
 
 
 def shortlist(
@@ -98,7 +100,7 @@ def log_likelihoods(
     most = np.diff(starts).max() + _ROWS
     basis, roots = np.empty((pixels, rank), np.float32), np.empty(pixels, np.float32)
     residuals, squares = np.zeros((most, pixels), np.float32), np.zeros(rank + most, np.float32)
-    system = np.empty((rank + most, rank), np.float32)
+    system = np.zeros((rank + most, rank), np.float32)
     for pose in range(len(means)):
         first, count = starts[pose], starts[pose + 1] - starts[pose]
         if not count:
@@ -107,12 +109,15 @@ def log_likelihoods(
             roots[pixel] = np.sqrt(weights[pose, pixel])
         for pixel in range(pixels):
             u, v, root = places[pose, pixel, 0], places[pose, pixel, 1], roots[pixel]
-            right, up, at = u - np.floor(u), v - np.floor(v), ((shown[pose] * side + int(v)) * side + int(u)) * own
-            for k in range(0, own, WIDTH):
-                low, high = load(loadings, at + k), load(loadings, at + side * own + k)
-                low = low + (load(loadings, at + own + k) - low) * right
-                high = high + (load(loadings, at + (side + 1) * own + k) - high) * right
-                store(basis, pixel * rank + k, (low + (high - low) * up) * root)
+            col, row = int(u), int(v)
+            right, up, at = u - np.float32(col), v - np.float32(row), ((shown[pose] * side + row) * side + col) * own
+            for start in range(0, own, RANK_STEP):
+                for step in range(0, RANK_STEP, WIDTH):
+                    k = start + step
+                    low, high = load(loadings, at + k), load(loadings, at + side * own + k)
+                    low = low + (load(loadings, at + own + k) - low) * right
+                    high = high + (load(loadings, at + (side + 1) * own + k) - high) * right
+                    store(basis, pixel * rank + k, (low + (high - low) * up) * root)
             for k in range(0, rank - own, WIDTH):
                 store(basis, pixel * rank + own + k, load(lines, pixel * (rank - own) + k) * root)
         for slot in range(count):
@@ -131,37 +136,46 @@ def log_likelihoods(
 
 @register_jitable(forceinline=True)
 def _project(rows: np.ndarray, count: int, basis: np.ndarray, system: np.ndarray, top: int) -> None:
-    """Put `rows[:count] @ basis` in `system` from row `top` on. BLAS spends longer on packing matrices this small."""
+    """Put `rows[:count] @ basis` in `system` from row `top` on. BLAS spends longer on packing matrices this small.
+
+    From row 0 that is a Gram matrix, of which the blocks under the diagonal are left out.
+    """
     pixels, rank = basis.shape
     for row in range(0, count, _ROWS):
         r0, r1, r2, r3 = np.uintp(row), np.uintp(row + 1), np.uintp(row + 2), np.uintp(row + 3)
-        r4, r5, r6, r7 = np.uintp(row + 4), np.uintp(row + 5), np.uintp(row + 6), np.uintp(row + 7)
-        for k in range(0, rank, WIDTH):
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = spread(0)
+        down = np.uintp(_DOWN)
+        for k in range(0 if top else row // RANK_STEP * RANK_STEP, rank, WIDTH + _ACROSS):
+            s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = spread(0)
             for pixel in range(pixels):
-                part, at = load(basis, pixel * rank + k), np.uintp(pixel)
-                s0, s1 = s0 + part * rows[r0, at], s1 + part * rows[r1, at]
-                s2, s3 = s2 + part * rows[r2, at], s3 + part * rows[r3, at]
-                s4, s5 = s4 + part * rows[r4, at], s5 + part * rows[r5, at]
-                s6, s7 = s6 + part * rows[r6, at], s7 + part * rows[r7, at]
-            for offset, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                store(system, (top + row + offset) * rank + k, total)
+                p, q, at = load(basis, pixel * rank + k), load(basis, pixel * rank + k + _ACROSS), np.uintp(pixel)
+                s0, t0 = s0 + p * rows[r0, at], t0 + q * rows[r0 + down, at]
+                s1, t1 = s1 + p * rows[r1, at], t1 + q * rows[r1 + down, at]
+                s2, t2 = s2 + p * rows[r2, at], t2 + q * rows[r2 + down, at]
+                s3, t3 = s3 + p * rows[r3, at], t3 + q * rows[r3 + down, at]
+            for offset, (s, t) in enumerate(((s0, t0), (s1, t1), (s2, t2), (s3, t3))):
+                store(system, (top + row + offset) * rank + k, s)
+                store(system, (top + row + offset + _DOWN) * rank + k + _ACROSS, t)
 
 
 @register_jitable(forceinline=True)
 def _eliminate(system: np.ndarray, rows: int, squares: np.ndarray) -> float:
     """`system` is a Gram matrix G over rows t. Take t (I + G)⁻¹ tᵀ from each one's square; returns log det(I + G)."""
     rank, log_determinant = system.shape[1], 0.0
-    for k in range(rank):
-        pivot = np.float32(1) + max(system[k, k], np.float32(0))
-        log_determinant += math.log(pivot)
-        inverse = np.float32(1) / pivot
-        for row in range(k + 1, rows):
-            share = system[row, k] * inverse
-            squares[row] -= share * system[row, k]
-            for column in range(k // WIDTH * WIDTH, rank, WIDTH):
-                at = row * rank + column
-                store(system, at, load(system, at) - load(system, k * rank + column) * share)
+    for first in range(0, rank, RANK_STEP):
+        determinant = 1.0
+        for k in range(first, first + RANK_STEP):
+            pivot = np.float32(1) + max(system[k, k], np.float32(0))
+            determinant *= pivot
+            inverse = np.float32(1) / pivot
+            for row in range(np.uintp(k + 1), np.uintp(rows)):
+                own = system[np.uintp(k), row] if row < rank else system[row, np.uintp(k)]
+                share = own * inverse
+                squares[row] -= share * own
+                for start in range(first, rank, RANK_STEP):
+                    for column in range(0, RANK_STEP, WIDTH):
+                        at = np.intp(row) * rank + start + column
+                        store(system, at, load(system, at) - load(system, k * rank + start + column) * share)
+        log_determinant += math.log(determinant)
     return log_determinant
 
 

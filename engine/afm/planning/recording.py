@@ -118,34 +118,44 @@ def record_line(
 ) -> None:
     """For both processors."""
     pixel_nm, shear_x, shear_y, fall, apex_x, apex_y, apex_depth = raster
-    side, middle, last = heights.shape[1], (images.shape[1] - 1) / 2, images.shape[1] - 1.001
+    side, middle, has_apex = heights.shape[1], (images.shape[1] - 1) / 2, not math.isinf(apex_depth)
     image, pose = shown[frame, min(row, shown.shape[1] - 1)], poses[frame, min(row, poses.shape[1] - 1)]
     cos, sin = pose[0] / step_nm, pose[1] / step_nm
     line_y = (row - (side - 1) / 2) * pixel_nm
     y, start_x = line_y * (1 - shear_y) - pose[5], -(side - 1) / 2 * pixel_nm - line_y * shear_x - pose[4]
     start_u, start_v = middle + pose[2] / step_nm + sin * y, middle + pose[3] / step_nm + cos * y
-    height, u, v = -math.inf, 0.0, 0.0
+    line, sources, height, u, v = heights[frame, row], places[frame, row], -math.inf, 0.0, 0.0
     for count in range(side):
         col = count if fall > 0 else side - 1 - count
         x = start_x + col * pixel_nm
+        own, own_u, own_v = _touched(images, image, start_u + cos * x, start_v - sin * x)
+        if has_apex:
+            dx, dy = x - apex_x, -apex_y
+            second = _touched(images, image, start_u + cos * dx + sin * dy, start_v - sin * dx + cos * dy)
+            if second[0] - apex_depth >= own:
+                own, own_u, own_v = second[0] - apex_depth, second[1], second[2]
         height -= abs(fall) * pixel_nm
-        for apex in range(1 if math.isinf(apex_depth) else 2):
-            dx, dy = x - apex * apex_x, -apex * apex_y
-            own_u = min(max(start_u + cos * dx + sin * dy, 0.0), last)
-            own_v = min(max(start_v - sin * dx + cos * dy, 0.0), last)
-            own = between(images, image, own_u, own_v) - (apex_depth if apex else 0.0)
-            if own >= height:
-                height, u, v = own, own_u, own_v
-        heights[frame, row, col], places[frame, row, col, 0], places[frame, row, col, 1] = height, u, v
+        if math.isinf(fall) or own >= height:
+            height, u, v = own, own_u, own_v
+        line[col], sources[col, 0], sources[col, 1] = height, u, v
+
+
+@register_jitable(forceinline=True)
+def _touched(images: np.ndarray, image: int, u: float, v: float) -> tuple[float, float, float]:
+    """The height at the nearest place within the image, and that place."""
+    last = images.shape[1] - 1.001
+    u, v = min(max(u, 0.0), last), min(max(v, 0.0), last)
+    return between(images, image, u, v), u, v
 
 
 @register_jitable(forceinline=True)
 def between(images: np.ndarray, image: int, u: float, v: float) -> float:
-    col, row = np.uintp(u), np.uintp(v)
+    across, along = u - int(u), v - int(v)  # signed, as most processors convert unsigned numbers slowly
+    own, col, row = np.uintp(image), np.uintp(int(u)), np.uintp(int(v))
     right, up = col + np.uintp(1), row + np.uintp(1)
-    lower = images[image, row, col] + (u - col) * (images[image, row, right] - images[image, row, col])
-    upper = images[image, up, col] + (u - col) * (images[image, up, right] - images[image, up, col])
-    return lower + (v - row) * (upper - lower)
+    lower = images[own, row, col] + across * (images[own, row, right] - images[own, row, col])
+    upper = images[own, up, col] + across * (images[own, up, right] - images[own, up, col])
+    return lower + along * (upper - lower)
 
 
 @numba.njit(cache=True, nogil=True)
