@@ -5,9 +5,9 @@ blinks all fall within the gap between the two parts. The gap is measured from h
 """
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from engine.smlm.crowded_pairs import quick_pair_counts
+from engine.smlm.mixture.strips import nearest_rows
 from engine.smlm.preparation.blinks import tile_lots
 
 _NEIGHBOURS = 8
@@ -29,7 +29,7 @@ def blink_span(xy: np.ndarray, frames: np.ndarray) -> float:
         chosen = lots <= np.quantile(lots[:: len(xy) // _MOST_SAMPLED], _MOST_SAMPLED / len(xy))
         xy, frames = xy[chosen], frames[chosen]
     probes = np.arange(0, len(xy), 1 + len(xy) // _MOST_SAMPLED)
-    nearest = cKDTree(xy, balanced_tree=False).query(xy[probes], _NEIGHBOURS + 1)[1][:, 1:]
+    nearest = nearest_rows(xy, xy[probes], min(_NEIGHBOURS + 1, len(xy)))[1][:, 1:]
     others = np.random.default_rng(0).integers(len(xy), size=nearest.shape)
     close, anywhere = (np.sort(np.abs(frames[rows] - frames[probes, None]), axis=None) for rows in (nearest, others))
     lags = np.unique(anywhere[: int(_LONGEST_LAG * len(anywhere))])

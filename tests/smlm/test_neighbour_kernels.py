@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial import ConvexHull
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import ConvexHull, cKDTree
 from scipy.spatial.distance import pdist
 from sklearn.cluster import DBSCAN
 
@@ -12,6 +14,8 @@ from benchmarks import baselines
 from engine.errors import InputError
 from engine.smlm import dbscan, pair_counts, read_field
 from engine.smlm.analysis import cluster_lengths, cluster_shapes
+from engine.smlm.mixture.components import components
+from engine.smlm.mixture.strips import nearest_rows
 from tests.smlm.patterns import thomas
 
 
@@ -160,3 +164,27 @@ def test_a_real_field_gives_its_published_clusters_and_the_baselines_pairs(data)
     assert_same_clusters(xy, labels, 75, 5)
     np.testing.assert_allclose(cluster_lengths(xy, labels), baselines.cluster_lengths(xy, labels))
     np.testing.assert_array_equal(2 * pair_counts(xy, edges), baselines.pair_counts(xy, edges))
+
+
+@pytest.mark.parametrize("count", [1, 7, 49, 300])
+@pytest.mark.parametrize("layout", ["clumps", "lattice", "line", "one spot"])
+def test_nearest_rows_are_as_near_as_a_tree_finds(layout, count):
+    rng = np.random.default_rng(count)
+    xy = {
+        "clumps": rng.normal(rng.random((30, 1, 2)) * 1e4, rng.lognormal(2, 2, (30, 1, 1)), (30, 40, 2)).reshape(-1, 2),
+        "lattice": rng.integers(30, size=(1200, 2)).astype(float),
+        "line": np.column_stack([np.zeros(1200), rng.random(1200)]),
+        "one spot": np.vstack([np.ones((1199, 2)), [[1e9, -1e9]]]),
+    }[layout]
+    for places in (xy, xy[:20] + rng.normal(0, 1e3, (20, 2))):
+        apart, rows = nearest_rows(xy, places, count)
+        np.testing.assert_allclose(apart, cKDTree(xy).query(places, range(1, count + 1))[0], rtol=1e-9)
+        np.testing.assert_allclose(apart, np.linalg.norm(xy[rows] - places[:, None], axis=2))
+        assert (np.diff(np.sort(rows)) > 0).all()
+
+
+@pytest.mark.parametrize("links", [0, 100, 250, 2000])
+def test_components_are_numbered_as_scipy_does(links):
+    one, other = np.random.default_rng(links).integers(400, size=(2, links))
+    graph = coo_array((np.ones(links), (one, other)), shape=(400, 400))
+    np.testing.assert_array_equal(components(400, one, other), connected_components(graph, directed=False)[1])

@@ -1,15 +1,17 @@
 """The file that keeps an analysis."""
 
-import io
 import zipfile
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from engine import limits
 from engine.errors import reading
 from engine.history import History, Origin
 from engine.smlm.analysis.accounting import ANALYSED, UNRECORDED
+from engine.smlm.analysis.clustered import as_parquet
 from engine.smlm.analysis.results import LATER_TABLES, RECORDED, TABLES, Analysis
 from engine.smlm.analysis.settings import (
     MERGED,
@@ -26,7 +28,7 @@ def write_analysis(analysis: Analysis, target: Target) -> None:
         record = {name: getattr(analysis, name) for name in ("settings", *RECORDED)}
         archive.writestr(zipfile.ZipInfo("settings.json"), to_record(record, indent=1))
         for name in TABLES:
-            archive.writestr(zipfile.ZipInfo(f"{name}.parquet"), getattr(analysis, name).to_parquet(index=False))
+            archive.writestr(zipfile.ZipInfo(f"{name}.parquet"), as_parquet(getattr(analysis, name)))
 
 
 def read_analysis(path: str | Path) -> Analysis:
@@ -36,7 +38,7 @@ def read_analysis(path: str | Path) -> Analysis:
         limits.TABLE_BYTES.check(sum(entry.file_size for entry in archive.infolist()))
         record = from_record(archive.read("settings.json"))
         stored = [name for name in TABLES if name not in LATER_TABLES or f"{name}.parquet" in archive.namelist()]
-        tables = {name: pd.read_parquet(io.BytesIO(archive.read(f"{name}.parquet"))) for name in stored}
+        tables = {name: _table(archive.read(f"{name}.parquet")) for name in stored}
         if "accounting" not in tables:
             tables = _upgraded(tables)
         inputs = tuple(map(History.from_record, record.get("inputs", ())))
@@ -47,6 +49,11 @@ def read_analysis(path: str | Path) -> Analysis:
             left_out=tuple(map(tuple, record.get("left_out", ()))),
             held_back=tuple(map(tuple, record.get("held_back", ()))),
         )
+
+
+def _table(content: bytes) -> pd.DataFrame:
+    """Pandas' own reader would load Arrow's datasets, and take three times as long for each small table."""
+    return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False).to_pandas(use_threads=False)
 
 
 def _upgraded(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:

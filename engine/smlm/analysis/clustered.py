@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from engine.storing.files import Target, as_bytes, safe_name, writing
 
@@ -12,14 +14,22 @@ _PIXEL_NM = 100  # Picasso counts in camera pixels, and any size does as long as
 _UNKNOWN_PRECISION_NM = 10  # Picasso drops a row that has none
 
 
+def as_parquet(table: pd.DataFrame) -> bytes:
+    """Floats seldom repeat, so they get no dictionary, which would take most of the time."""
+    columns, stream = pa.Table.from_pandas(table, preserve_index=False, nthreads=1), pa.BufferOutputStream()
+    repeating = [column.name for column in columns.schema if not pa.types.is_floating(column.type)]
+    pq.write_table(columns, stream, use_dictionary=repeating)
+    return bytes(stream.getvalue())
+
+
 def write_parquet(table: pd.DataFrame, target: Target) -> None:
     with writing(target) as file:
-        file.write(table.to_parquet(index=False))
+        file.write(as_parquet(table))
 
 
 def _corner_nm(table: pd.DataFrame) -> np.ndarray:
     """Picasso drops positions that are not positive, so a table with some is moved by whole pixels."""
-    lowest = table[["x", "y"]].to_numpy(np.float64).min(axis=0, initial=1.0)
+    lowest = np.array([table[axis].to_numpy(np.float64).min(initial=1.0) for axis in "xy"])
     return np.where(lowest > 0, 0, (np.floor(lowest / _PIXEL_NM) - 1) * _PIXEL_NM)
 
 
@@ -28,7 +38,8 @@ def _picasso_columns(table: pd.DataFrame) -> dict[str, np.ndarray]:
         values = table[name].to_numpy(np.float64) if name in table else np.zeros(len(table))
         return np.where(np.isfinite(values) & (values > 0), values, otherwise)
 
-    x, y = ((table[["x", "y"]].to_numpy() - _corner_nm(table)) / _PIXEL_NM).astype("<f4").T
+    corner = dict(zip("xy", _corner_nm(table), strict=True))
+    x, y = (((table[axis].to_numpy(np.float64) - corner[axis]) / _PIXEL_NM).astype("<f4") for axis in "xy")
     precision = (known("precision", _UNKNOWN_PRECISION_NM) / _PIXEL_NM).astype("<f4")
     labels = {"group": table["cluster"].to_numpy("<i4"), "cell": table["cell"].to_numpy("<i4")}
     return {"frame": known("frame", 0).astype("<u4"), "x": x, "y": y, "lpx": precision, "lpy": precision, **labels}
@@ -39,7 +50,7 @@ def _write_hdf5(table: pd.DataFrame, target: Target) -> None:
 
     columns = _picasso_columns(table)
     with writing(target) as file, h5py.File(file, "w") as store:
-        store.create_dataset("locs", data=pd.DataFrame(columns).to_records(index=False))
+        store.create_dataset("locs", data=np.rec.fromarrays(list(columns.values()), names=list(columns)))
 
 
 def _write_yaml(table: pd.DataFrame, target: Target) -> None:

@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from engine.smlm.analysis.design import CELL, FIELD, REPLICATE, unit_means
 from engine.smlm.analysis.inference import ESTIMATE, holm, one_sample
 from engine.smlm.analysis.results import Analysis
+from engine.smlm.analysis.sample_tests import mann_whitney, shapiro_p
 from engine.smlm.analysis.settings import (
     BEYOND_DENSITY,
     DRAWN_CLUSTERS,
@@ -92,15 +93,13 @@ def compare_pooled(analysis: Analysis) -> pd.DataFrame:
             samples = {name: np.sort(table[measure].dropna().to_numpy(float)) for name, table in regions.items()}
             if not all(map(len, samples.values())):
                 continue
-            from scipy import stats  # slow to load, and a table without membranes does not need it
-
             row: dict[str, Any] = {"channel": channel, "measure": measure}
             for name, sample in samples.items():
                 drawn = np.random.default_rng(analysis.settings.seed).permutation(sample)[:_MOST_FOR_SHAPIRO]
-                normality = stats.shapiro(drawn).pvalue if len(drawn) > 2 and np.ptp(drawn) > 0 else np.nan
+                normality = shapiro_p(drawn) if len(drawn) > 2 and np.ptp(drawn) > 0 else np.nan
                 row |= {f"{name}_n": len(sample), f"{name}_median": np.median(sample), f"{name}_shapiro_p": normality}
-            test = stats.mannwhitneyu(*samples.values())
-            rows.append(row | {"mann_whitney_u": test.statistic, "p": test.pvalue} | _superiority(*samples.values()))
+            u, p = mann_whitney(*samples.values())
+            rows.append(row | {"mann_whitney_u": u, "p": p} | _superiority(*samples.values()))
     return pd.DataFrame(rows, columns=None if rows else ["channel", "measure"])
 
 

@@ -111,7 +111,7 @@ class _Tiles:
             return [(_NOWHERE, _NO_ROWS)] * draws
         pixels = np.argwhere(mask.image)[:, ::-1]
         step = min(len(pixels) // _MOST_PROBES + 1, int(_TILE_NM / mask.pixel_nm) + 1)
-        probes = (pixels[::step] + 0.5) * mask.pixel_nm + mask.origin_nm
+        probes = ((pixels[::step] + 0.5) * mask.pixel_nm + mask.origin_nm).T.copy()
         return [self._draw(mask, probes, layers, rng) for _ in range(draws)]
 
     def _draw(
@@ -120,17 +120,26 @@ class _Tiles:
         chosen, places = [], []
         for share in np.minimum(layers - np.arange(np.ceil(layers)), 1):
             shift = rng.random(2) * _TILE_NM
-            squares = np.unique(np.floor((probes - shift) / _TILE_NM).ravel().view(np.complex128))
-            corners = squares.view(np.float64).reshape(-1, 2) * _TILE_NM + shift
+            corners = _touched(np.floor((probes - shift[:, None]) / _TILE_NM)) * _TILE_NM + shift
             tiles = rng.permutation(np.resize(rng.permutation(len(self._counts)), len(corners)))
             clumps = self._clumps[_runs(self._firsts[tiles], self._counts[tiles])]
-            centres = self._places[clumps] + np.repeat(corners, self._counts[tiles], axis=0)
+            centres = self._places.take(clumps, axis=0) + np.repeat(corners, self._counts[tiles], axis=0)
             kept = mask.contains(centres) & (rng.random(len(clumps)) < share)
             chosen.append(clumps[kept])
-            places.append(centres[kept])
+            places.append(centres.compress(kept, axis=0))
         clumps = np.concatenate(chosen)
         points = _runs(self._starts[clumps], sizes := self._sizes[clumps])
-        return self._offsets[points] + np.repeat(np.concatenate(places), sizes, axis=0), self._rows[points]
+        centres = np.repeat(np.concatenate(places), sizes, axis=0)
+        return self._offsets.take(points, axis=0) + centres, self._rows[points]
+
+
+def _touched(squares: np.ndarray) -> np.ndarray:
+    """The distinct (column, row) pairs among these two rows of whole numbers, in order."""
+    low = squares.min(axis=1)
+    columns, rows = (squares - low[:, None]).astype(np.int64)
+    height = rows.max() + 1
+    keys = np.sort(columns * height + rows)
+    return np.column_stack(np.divmod(keys[np.append(True, keys[1:] > keys[:-1])], height)) + low
 
 
 def _runs(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -1,11 +1,11 @@
-"""Tests on the logarithms of independent units, through SciPy, and their adjustment for being many."""
+"""Tests on the logarithms of independent units, and their adjustment for being many."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr, stdtrit
 
 LEVEL = 0.05  # an adjusted p-value under this is a finding; intervals are of 95%
 ESTIMATE = ["ratio", "ratio_low", "ratio_high", "p"]
@@ -63,28 +63,25 @@ def _alike(known: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def _welch(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
-    from scipy import stats
-
     mean, error, freedom = np.full((3, first.shape[1]), np.nan)
     for rows, columns in _alike(np.isfinite(np.vstack([first, second]))):
         one, other = first[np.ix_(rows[: len(first)], columns)], second[np.ix_(rows[len(first) :], columns)]
         if len(one) and len(other):
             mean[columns] = one.mean(axis=0) - other.mean(axis=0)
         if min(len(one), len(other)) > 1:
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of samples without spread
-                freedom[columns] = stats.ttest_ind(one, other, equal_var=False).df
-                error[columns] = np.hypot(stats.sem(one), stats.sem(other))
+            own, others = (sample.var(axis=0, ddof=1) / len(sample) for sample in (one, other))
+            error[columns] = np.sqrt(own + others)
+            with np.errstate(invalid="ignore"):  # of samples without spread
+                freedom[columns] = (own + others) ** 2 / (own**2 / (len(one) - 1) + others**2 / (len(other) - 1))
     return _estimate(mean, error, freedom)
 
 
 def _estimate(mean: np.ndarray, error: np.ndarray, freedom: np.ndarray) -> dict[str, Any]:
     """A difference of logarithms as a ratio, its interval and the two-sided p. Without spread there is no test."""
     margin, p = np.full((2, len(mean)), np.nan)
-    if (spread := error > _ROUNDING).any():
-        from scipy import stats
-
-        margin[spread] = stats.t.isf(LEVEL / 2, freedom[spread]) * error[spread]
-        p[spread] = 2 * stats.t.sf(np.abs(mean[spread]) / error[spread], freedom[spread])
+    spread = error > _ROUNDING
+    margin[spread] = -stdtrit(freedom[spread], LEVEL / 2) * error[spread]
+    p[spread] = 2 * stdtr(freedom[spread], -np.abs(mean[spread]) / error[spread])
     identical = (error <= _ROUNDING) & (np.abs(mean) <= _ROUNDING)
     margin[identical], p[identical] = 0.0, 1.0
     return dict(zip(ESTIMATE, (np.exp(mean), np.exp(mean - margin), np.exp(mean + margin), p), strict=True))

@@ -33,7 +33,8 @@ class RegionMask:
         return np.where(on_image, rows * width + columns, self.image.size).astype(np.intp)
 
     def contains(self, xy: np.ndarray) -> np.ndarray:
-        return np.append(self.image, False)[self.pixels_of(xy)]
+        pixels = self.pixels_of(xy)
+        return self.image.take(pixels, mode="clip") & (pixels < self.image.size)
 
     def cropped(self) -> "RegionMask":
         """The same place on the smallest image that holds it."""

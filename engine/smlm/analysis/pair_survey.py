@@ -45,7 +45,7 @@ class PairSurvey:
         return {name: np.nan if frames is None else blink_span(xy[rows], frames[rows]) for name, rows in own}
 
     def rows_of(self, *channels: str) -> np.ndarray:
-        return np.isin(self.division.channels, [self.channels[name] for name in channels])
+        return np.logical_or.reduce([self.division.channels == self.channels[name] for name in channels])
 
 
 class BinnedPairs:

@@ -41,7 +41,7 @@ class Points:
         return np.split(self.xy, np.cumsum(self.sizes)[:-1])
 
     def where(self, chosen: np.ndarray) -> "Points":
-        return Points(self.xy[chosen], np.bincount(self.groups[chosen], minlength=len(self.sizes)))
+        return Points(self.xy.compress(chosen, axis=0), np.bincount(self.groups[chosen], minlength=len(self.sizes)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ def divide(field: Field, cells: Collection[int] | None = None, *, outlined: bool
     labels = np.where(chosen[place] == cell_of, labels, len(regions)).astype(np.uint16)
     sizes = np.bincount(labels, minlength=len(regions))[: len(regions)]
     rows = np.argsort(labels, kind="stable")[: sizes.sum()]
-    points = Points(field.xy[rows], sizes)
+    points = Points(field.xy.take(rows, axis=0), sizes)
 
     if outlined:
         masks = _estimated_masks(Footprints(field.xy, labels), points)

@@ -1,6 +1,7 @@
 """Measuring the regions of a field: their clusters, their controls and their pair statistics."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
@@ -97,19 +98,32 @@ class FieldAnalyser:
     ) -> Analysis:
         """Analyse the channels that the settings ask for, or `only` this one of `channels`."""
         channels = [only] if only else self.channels if settings.per_channel else [MERGED]
-        parts, settings = [], learnt_for([self], settings)
-        for done, channel in enumerate(channels):
-            progress(done / len(channels), f"Clustering {self.name}")
-            key = (settings.clustering, settings.seed)
-            clusters = self.keep(("clusters", channel), key, partial(self._measure_clusters, channel, settings))
-            progress((done + 0.5) / len(channels), f"Counting pairs in {self.name}")
-            pairs = self.keep(("pairs", channel), _bins(settings), partial(self._measure_pairs, channel, settings))
-            parts.append((*clusters, pairs))
-        cells, found, controls, pairs = (pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True))
-        cross = self.keep("cross", _bins(settings), partial(self._measure_cross, settings))
+        settings = learnt_for([self], settings)
+        key, bins = (settings.clustering, settings.seed), _bins(settings)
+
+        def cluster() -> list[tuple[pd.DataFrame, ...]]:
+            parts = []
+            for done, channel in enumerate(channels):
+                progress(done / len(channels), f"Clustering {self.name}")
+                parts.append(self.keep(("clusters", channel), key, partial(self._measure_clusters, channel, settings)))
+            return parts
+
+        def count_pairs() -> tuple[list[pd.DataFrame], pd.DataFrame, dict[str, pd.DataFrame]]:
+            return (
+                [self.keep(("pairs", own), bins, partial(self._measure_pairs, own, settings)) for own in channels],
+                self.keep("cross", bins, partial(self._measure_cross, settings)),
+                self.keep("colocalisation", None, self._measure_colocalisation),
+            )
+
+        with ThreadPoolExecutor(1) as beside:  # either has stretches that keep only one core busy
+            counting = beside.submit(count_pairs)
+            parts = cluster()
+            within, cross, meetings = counting.result()
+        cells, found, controls, pairs = (
+            pd.concat(own, ignore_index=True) for own in (*zip(*parts, strict=True), within)
+        )
         about = {"field": self.name, "condition": "", "localisations": self._rows, "basis": self._division.basis}
         tables = pd.DataFrame([about | {"replicate": ""}]), cells.assign(replicate=""), found, controls, pairs, cross
-        meetings = self.keep("colocalisation", None, self._measure_colocalisation)
         return Analysis(settings, *tables, self.outlines(), self._accounting, (self.history,), **meetings)
 
     def localisations(self, cell: int, channel: str, settings: AnalysisSettings) -> tuple[np.ndarray, np.ndarray]:
@@ -141,8 +155,8 @@ class FieldAnalyser:
             columns["channel_cluster"] = own = np.full(len(channels), -1)
             for name, index in self._channels.items():
                 own[channels == index] = self._labels(name, settings)
-        table = pd.DataFrame({name: values for name, values in columns.items() if values is not None}, copy=False)
-        return table.sort_values("row", ignore_index=True)
+        order = np.argsort(self._division.rows)
+        return pd.DataFrame({name: own.take(order) for name, own in columns.items() if own is not None}, copy=False)
 
     def sample(self) -> list[Patch]:
         """Its share of what an analysis learns from."""

@@ -16,7 +16,6 @@ from engine.smlm.colocalisation.shares import block_columns, chance_of, null_pai
 from engine.smlm.colocalisation.shifts import RINGS, tally
 from engine.smlm.colocalisation.spots import Spots, merge
 from engine.smlm.field import Field
-from engine.smlm.preparation.beads import find_beads, near_beads, steady_pieces
 from engine.smlm.preparation.blinks import link_rows, without_frames
 
 _SPOTS_PER_RADIUS = 4
@@ -95,7 +94,7 @@ def colocalise(
     rows = {name: np.flatnonzero((field.channels == index) & ~beads) for name, index in channels.items()}
     tables, nulls = [], {}
     for pair in itertools.combinations(sorted(channels), 2):
-        positions, owners = ([values[rows[name]] for name in pair] for values in (field.xy, regions))
+        positions, owners = ([values.take(rows[name], axis=0) for name in pair] for values in (field.xy, regions))
         for radius_nm in meeting_radii(*positions):
             both = _Pair(positions, owners, kinds, radius_nm)
             if not both.crowded:
@@ -121,7 +120,7 @@ class _Side:
 
     def __init__(self, own: Spots, axes: np.ndarray, partners: Spots, kinds: Sequence[str], radius_nm: float) -> None:
         kind_of, names = pd.factorize(np.array(kinds, object))
-        inside, self._count = own.groups < len(kinds), len(kinds)
+        inside, self._count = np.flatnonzero(own.groups < len(kinds)), len(kinds)
         self.tally = tally(own.take(inside), axes[inside], partners, radius_nm)
         block_kinds = kind_of[self.tally.blocks.groups]
         self.chance = chance_of(self.tally, block_kinds)
@@ -180,6 +179,8 @@ def _at_beads(field: Field) -> np.ndarray:
     busy = np.flatnonzero(squares.weights[owners] > _BEAD_FRAMES * (int(frames.max()) - int(frames.min())))
     if not len(busy):
         return np.zeros(len(field), bool)
+    from engine.smlm.preparation.beads import find_beads, near_beads, steady_pieces  # it loads much of SciPy
+
     part = field.take(busy)
     steady, _ = steady_pieces(part, link_rows(part, _BEAD_LINK_NM, 1))
     return near_beads(field, find_beads(field, busy[steady]))

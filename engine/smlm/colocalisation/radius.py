@@ -6,7 +6,7 @@ the ring of equal area around it, per nm of the disc's radius, are greatest at 2
 
 import numba
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from numpy.lib.stride_tricks import sliding_window_view
 
 from engine.smlm.neighbours import build_grid, locate
 from engine.smlm.preparation.blinks import tile_lots
@@ -62,7 +62,7 @@ def _peak_widths(discs: np.ndarray) -> list[float]:
     radii, total = _LADDER_NM[: contrast.shape[1]], contrast.sum(axis=0)
     score = np.convolve(total / radii, [0.25, 0.5, 0.25], "same")
     peaks = np.flatnonzero(
-        (score == maximum_filter1d(score, 2 * _STEPS_PER_RING + 1))
+        (score == sliding_window_view(np.pad(score, _STEPS_PER_RING, "edge"), 2 * _STEPS_PER_RING + 1).max(axis=1))
         & (total > _SURE * np.sqrt(np.square(contrast).sum(axis=0)))
         & (total > _LEAST_EXCESS * discs[:, :-_STEPS_PER_RING].sum(axis=0))
         & (radii <= _DISC_PER_WIDTH * _WIDEST_NM)

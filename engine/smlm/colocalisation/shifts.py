@@ -80,7 +80,7 @@ def _shifts() -> tuple[np.ndarray, np.ndarray]:
     turns = np.exp(2j * np.pi * np.arange(DIRECTIONS) / DIRECTIONS)
     shifts = NEAR_RADII * np.concatenate([turns, 2 * turns])
     steps = (np.arange(2 * _REACH_RADII * _PIXELS_PER_RADIUS) + 0.5) / _PIXELS_PER_RADIUS - _REACH_RADII
-    covered = np.abs((steps + 1j * steps[:, None])[..., None] - shifts) <= 1
+    covered = (steps[:, None] - shifts.real) ** 2 <= 1 - (steps[:, None, None] - shifts.imag) ** 2
     bits = np.packbits(covered, axis=-1, bitorder="little").view("<u8")[..., 0]
     return np.column_stack([shifts.real, shifts.imag]), np.ascontiguousarray(bits).view(np.int64)
 

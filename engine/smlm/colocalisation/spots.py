@@ -20,29 +20,35 @@ class Spots:
         return len(self.weights)
 
     def take(self, rows: np.ndarray) -> "Spots":
-        return Spots(self.xy[rows], self.weights[rows], self.groups[rows])
+        return Spots(self.xy.take(rows, axis=0), self.weights[rows], self.groups[rows])
 
 
 def merge(xy: np.ndarray, side_nm: float, groups: np.ndarray) -> tuple[Spots, np.ndarray]:
     """The spots of each group, and each point's spot."""
     grid = build_grid(xy, side_nm, groups=groups)
     owners = np.empty(len(xy), np.int64)
-    sums, firsts = _sum_squares(grid.keys, grid.order, grid.x, grid.y, owners)
-    return Spots(sums[:, :2] / sums[:, 2:], sums[:, 2].copy(), groups[firsts]), owners
+    count = np.count_nonzero(grid.keys[:-1] != grid.keys[1:])
+    centres, weights, rows = np.empty((count, 2)), np.empty(count), np.empty(count, np.int64)
+    _average_squares(grid.keys, grid.order, grid.x, grid.y, owners, centres, weights, rows)
+    return Spots(centres, weights, groups[rows]), owners
 
 
 @numba.njit(cache=True, nogil=True)
-def _sum_squares(
-    keys: np.ndarray, order: np.ndarray, x: np.ndarray, y: np.ndarray, owners: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    count = 0
+def _average_squares(
+    keys: np.ndarray,
+    order: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray,
+    owners: np.ndarray,
+    centres: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    spot, sum_x, sum_y, count = 0, 0.0, 0.0, 0.0
     for point in range(len(order)):
-        count += keys[point] != keys[point + 1]
-    sums, rows, spot = np.zeros((count, 3)), np.zeros(count, np.int64), 0
-    for point in range(len(order)):
-        sums[spot, 0] += x[point]
-        sums[spot, 1] += y[point]
-        sums[spot, 2] += 1
-        rows[spot], owners[order[point]] = order[point], spot
-        spot += keys[point] != keys[point + 1]
-    return sums, rows
+        sum_x, sum_y, count = sum_x + x[point], sum_y + y[point], count + 1
+        owners[order[point]] = spot
+        if keys[point] != keys[point + 1]:
+            centres[spot, 0], centres[spot, 1], weights[spot] = sum_x / count, sum_y / count, count
+            rows[spot] = order[point]
+            spot, sum_x, sum_y, count = spot + 1, 0.0, 0.0, 0.0

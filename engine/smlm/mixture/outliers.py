@@ -45,11 +45,15 @@ def stray_rows(sizes: np.ndarray, apart: np.ndarray, around: np.ndarray, radius_
     `apart` and `around` are the distances and rows of each spot's nearest ones, itself first.
     """
     hosts, width = sizes[around[:, 1 : _HOSTS + 1]], _FREEDOM * (radius_nm / _RADIUS_PER_SCALE) ** 2
-    tails = hosts * (hosts >= sizes[:, None]) * (1 + apart[:, 1 : _HOSTS + 1] ** 2 / width) ** (-_FREEDOM / 2 - 1)
-    return tails.sum(axis=1) * _FREEDOM / (2 * np.pi * width)
+    spread = 1 + apart[:, 1 : _HOSTS + 1] ** 2 / width
+    hosts *= hosts >= sizes[:, None]
+    falls = np.exp(np.log(spread) * (-_FREEDOM / 2 - 1))  # quicker than a power
+    return np.einsum("ij,ij->i", hosts, falls) * _FREEDOM / (2 * np.pi * width)
 
 
 def stray_molecules(rows: np.ndarray, repeats: np.ndarray, radius_nm: float, blinks: float) -> np.ndarray:
     """The density of molecules that would explain each spot as well as this density of `stray_rows` does."""
     odds = np.clip(rows * radius_nm**2 * blinks / (blinks - 1), 1e-300, _MOST_STRAYS)
-    return rows * blinks * np.exp(repeats * np.log(odds) - gammaln(repeats + 2))
+    return (
+        rows * blinks * np.exp(repeats * np.log(odds) - gammaln(np.arange(repeats.max() + 1) + 2)[repeats.astype(int)])
+    )

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.smlm.mixture import fitting, outliers, surroundings
-from engine.smlm.mixture.background import Background, tree_of
+from engine.smlm.mixture.background import Background
 from engine.smlm.mixture.blinking import Patch
 from engine.smlm.mixture.fitting import EVIDENCE, FLOOR, MOLECULES, XX, XY, YY, Prior, Spots, X, Y
 from engine.smlm.mixture.spots import gather_spots
-from engine.smlm.mixture.strips import build_strips, kernel
+from engine.smlm.mixture.strips import build_strips, kernel, nearest
 
 FEWEST_SPOTS = 3
 _SEED_NEIGHBOURS = np.array([2, 4, 6, 11])  # among blinks, where a spot may hold many, the last is not used
@@ -51,16 +51,17 @@ class Search:
         self._strips, order = build_strips(centres)
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        self._spot_of, self._radius_nm, xy = places[spot_of], radius_nm, centres[order]
+        self._spot_of, self._radius_nm = places[spot_of], radius_nm
         self.repeats, self.sizes = blinks[order] - 1, np.bincount(self._spot_of)
         if len(self) >= FEWEST_SPOTS:
-            apart, around = self._nearest = tree_of(xy).query(
-                xy, min(_SEED_NEIGHBOURS[-1 - bool(radius_nm)] + 1, len(self))
-            )
-            self._background = Background(xy, self.repeats, radius_nm, apart, around)
+            strips, count = self._strips, min(int(_SEED_NEIGHBOURS[-1 - bool(radius_nm)]) + 1, len(self))
+            apart, around = self._nearest = nearest(strips, strips.x, strips.y, count)
+            self._background = Background(strips, self.repeats, radius_nm, apart, around)
             if radius_nm:
                 self._strays = outliers.stray_rows(self.sizes, apart, around, radius_nm)
-                self._narrowness = outliers.narrowness(spot_of, (patch.xy - centres[spot_of]) / radius_nm)[order]
+                self._narrowness = outliers.narrowness(spot_of, (patch.xy - centres.take(spot_of, axis=0)) / radius_nm)[
+                    order
+                ]
 
     def __len__(self) -> int:
         return len(self.repeats)

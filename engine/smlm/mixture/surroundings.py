@@ -5,9 +5,8 @@ than what lies beside them.
 """
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from engine.smlm.mixture.components import components
 from engine.smlm.mixture.fitting import COLUMNS, EVIDENCE, MOLECULES, XX, XY, YY, Spots, X, Y, long_variance, variances
 from engine.smlm.mixture.strips import Strips, kernel, within
 
@@ -32,11 +31,7 @@ def groups_of(
     shapes = np.stack([shapes] * 3)
     shapes[..., X], shapes[..., Y] = (one[:, axis] + step * [[0], [0.5], [1]] for axis, step in ((X, dx), (Y, dy)))
     held = _sums(spots.strips, molecules.reshape(-1, 1), np.vstack(shapes), np.ones(3 * len(one))).reshape(3, -1)
-    joined = pairs[:, 2 * held[1] > _VALLEY * (held[0] + held[2])]
-    if not joined.size:
-        return np.arange(len(clusters))
-    links = coo_array((np.ones(joined.shape[1]), tuple(joined)), shape=(len(clusters),) * 2)
-    return connected_components(links, directed=False)[1]
+    return components(len(clusters), *pairs[:, 2 * held[1] > _VALLEY * (held[0] + held[2])])
 
 
 def united(clusters: np.ndarray, groups: np.ndarray) -> np.ndarray:
