@@ -4,7 +4,10 @@ import html
 import math
 from typing import Any
 
-import plotly.graph_objects as go
+import plotly.graph_objects as go  # its classes load on first use, so they are quoted in annotations
+
+# Plotly's JSON, {"data": [...], "layout": {...}}. Its own classes take 0.2 s to load, and 20 ms for each figure.
+PlainFigure = dict[str, Any]
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW = (
@@ -33,10 +36,34 @@ def literal(text: str) -> str:
     return html.escape(text, quote=False).replace("%{", "%&#123;")
 
 
-def new_figure(*traces: Any, title: str = "", x_title: str = "", y_title: str = "", height: int = 340) -> go.Figure:
+def new_figure(*traces: Any, title: str = "", x_title: str = "", y_title: str = "", height: int = 340) -> "go.Figure":
     """A compact figure. It carries no Plotly template, which is slow to build and to send."""
-    layout = {
-        "template": "none",
+    return go.Figure(list(traces), {**_layout(title, x_title, y_title, height), "template": "none"})
+
+
+def plain_figure(
+    *traces: dict[str, Any], title: str = "", x_title: str = "", y_title: str = "", height: int = 340
+) -> PlainFigure:
+    """As `new_figure`, without Plotly. Nothing checks its properties, and they have no shorthands."""
+    layout = {**_layout(title, x_title, y_title, height), "template": {"data": {"scatter": [{"type": "scatter"}]}}}
+    return {"data": [{"type": "scatter", **trace} for trace in traces], "layout": layout}
+
+
+def with_layout(figure: PlainFigure, **changes: Any) -> PlainFigure:
+    """A copy with these parts of its layout merged in."""
+    return _merged(figure, {"layout": changes})
+
+
+def as_plotly(figure: PlainFigure) -> "go.Figure":
+    return go.Figure(figure, _validate=False)
+
+
+def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    return old | {name: _merged(old.get(name, {}), own) if isinstance(own, dict) else own for name, own in new.items()}
+
+
+def _layout(title: str, x_title: str, y_title: str, height: int) -> dict[str, Any]:
+    return {
         "height": height,
         "margin": {"l": 8, "r": 8, "t": 36 if title else 12, "b": 8},
         "title": {"text": title, "font": {"size": 15}, "x": 0, "xref": "paper"},
@@ -45,7 +72,6 @@ def new_figure(*traces: Any, title: str = "", x_title: str = "", y_title: str = 
         "colorway": COLOURS,
         "legend": _LEGEND_BELOW if title else _LEGEND_ABOVE,
     }
-    return go.Figure(list(traces), layout)
 
 
 def length_label(length_nm: float) -> str:
@@ -59,9 +85,18 @@ def scale_bar_nm(width_nm: float) -> float:
 
 
 def frame_as_image(
-    figure: go.Figure, x_range: tuple[float, float], y_range: tuple[float, float], *, nm_per_unit: float = 1.0
-) -> go.Figure:
-    """Give a figure equal, hidden axes over these ranges, and a white scale bar at the bottom left.
+    figure: "go.Figure", x_range: tuple[float, float], y_range: tuple[float, float], *, nm_per_unit: float = 1.0
+) -> "go.Figure":
+    """Add `image_layout` to a figure."""
+    layout = image_layout(x_range, y_range, nm_per_unit=nm_per_unit)
+    marks = {name: [*figure.layout[name], *layout[name]] for name in ("shapes", "annotations")}
+    return figure.update_layout(**layout | marks)
+
+
+def image_layout(
+    x_range: tuple[float, float], y_range: tuple[float, float], *, nm_per_unit: float = 1.0
+) -> dict[str, Any]:
+    """Equal, hidden axes over these ranges, and a white scale bar at the bottom left.
 
     `y_range` is (bottom, top), so a range that falls puts y downwards.
     """
@@ -80,9 +115,9 @@ def frame_as_image(
         "showarrow": False,
         "font": {"color": "white", "size": 13, "shadow": "0 0 3px black"},
     }
-    return figure.update_layout(
-        xaxis={"range": x_range, "visible": False, "constrain": "domain"},
-        yaxis={"range": y_range, "visible": False, "constrain": "domain", "scaleanchor": "x"},
-        shapes=[*figure.layout.shapes, bar],
-        annotations=[*figure.layout.annotations, label],
-    )
+    return {
+        "xaxis": {"range": x_range, "visible": False, "constrain": "domain"},
+        "yaxis": {"range": y_range, "visible": False, "constrain": "domain", "scaleanchor": "x"},
+        "shapes": [bar],
+        "annotations": [label],
+    }

@@ -12,7 +12,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from engine.figures import svg_marks as marks
-from engine.figures.style import colour
+from engine.figures.style import PlainFigure, colour
 from engine.figures.svg_axes import Axis, axis_for
 from engine.figures.svg_marks import FONT_PX, LINE_PX
 from engine.figures.svg_support import flattened, require_drawable
@@ -40,12 +40,13 @@ class _Plot:
         return np.column_stack([self.left + self.width * across, self.top + self.height * (1 - up)])
 
 
-def to_svg(figure: go.Figure, width: int = 520) -> str:
+def to_svg(figure: "go.Figure | PlainFigure", width: int = 520) -> str:
     """The figure as one `<svg>` element, `width` pixels wide. Its legend and slanted labels add to its height."""
+    if not isinstance(figure, dict):  # Plotly's own `to_dict` would pack the arrays
+        figure = {"data": [trace.to_plotly_json() for trace in figure.data], "layout": figure.layout.to_plotly_json()}
     require_drawable(figure)
-    plain = figure.layout.to_plotly_json()
-    layout = dict(flattened(plain))
-    traces = [_with_defaults(trace.to_plotly_json(), index) for index, trace in enumerate(figure.data)]
+    layout = dict(flattened(plain := figure["layout"]))
+    traces = [_with_defaults(trace, index) for index, trace in enumerate(figure["data"])]
     x, y = (axis_for(plain.get(f"{name}axis", {}), _values(traces, name)) for name in "xy")
     title = layout.get("title.text", "")
     top, bottom = _GAP + (_TITLE + _GAP) * bool(title), layout.get("height", 450) - 4 * LINE_PX

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-import plotly.graph_objects as go
+from engine.figures.style import PlainFigure
 
 _ANY, _ONE = object(), object()  # any value; one value for the whole trace
 _INTERACTIVE = ("hover", "yhover", "customdata", "selected", "unselected", "legendgroup", "line.simplify")
@@ -24,34 +24,35 @@ _AXES = {
 _SHAPE = {"type": ("line",)} | dict.fromkeys(("x0", "x1", "y0", "y1", "line.color", "line.width"), _ANY)
 
 
-def require_drawable(figure: go.Figure) -> None:
+def require_drawable(figure: PlainFigure) -> None:
     """Raise ValueError, naming each part of the figure that would be missing or wrong."""
-    layout, faults = figure.layout, []
-    for trace in figure.data:
-        if trace.type not in _TRACES:
-            faults.append(f"a {trace.type} trace")
+    layout, faults = figure["layout"], []
+    for trace in figure["data"]:
+        if (kind := trace["type"]) not in _TRACES:
+            faults.append(f"a {kind} trace")
             continue
-        faults += _faults(trace.type, trace, _TRACES[trace.type])
-        if trace.type == "scatter" and trace.mode is None:
+        faults += _faults(kind, trace, _TRACES[kind])
+        if kind == "scatter" and "mode" not in trace:
             faults.append("a scatter trace without a mode")
-        if trace.type == "box" and trace.q1 is None:
+        if kind == "box" and "q1" not in trace:
             faults.append("a box without given quartiles")
     for name, known in _AXES.items():
-        faults += _faults(name, layout[name], known)
-    for shape in layout.shapes:
+        faults += _faults(name, layout.get(name, {}), known)
+    for shape in layout.get("shapes", ()):
         faults += _faults("shape", shape, _SHAPE)
-    if any(note.xref not in (None, "x") or note.yref not in (None, "y") for note in layout.annotations):
+    notes = layout.get("annotations", ())
+    if any(note.get("xref", "x") != "x" or note.get("yref", "y") != "y" for note in notes):
         faults.append("an annotation that is not placed by the axes")
-    if any(note.showarrow is not False for note in layout.annotations):
+    if any(note.get("showarrow", True) for note in notes):
         faults.append("an annotation's arrow")
-    if layout.images:
+    if layout.get("images"):
         faults.append("an image")
     if faults:
         raise ValueError(f"SVG export cannot draw {', '.join(dict.fromkeys(faults))}.")
 
 
-def _faults(owner: str, part: Any, known: dict[str, Any]) -> Iterator[str]:
-    for name, value in flattened(part.to_plotly_json()):
+def _faults(owner: str, part: dict[str, Any], known: dict[str, Any]) -> Iterator[str]:
+    for name, value in flattened(part):
         allowed, is_single = known.get(name), isinstance(value, str | int | float)
         is_drawn = value in allowed if is_single and isinstance(allowed, tuple) else is_single and allowed is _ONE
         if not (is_drawn or allowed is _ANY or name.startswith(_INTERACTIVE)):

@@ -8,6 +8,7 @@ import streamlit as st
 
 from engine.errors import EXPECTED_FAILURES, describe
 from engine.figures.analysis.maps import cell_map
+from engine.figures.style import as_plotly
 from engine.smlm.analysis.accounting import share_analysed, totals
 from engine.smlm.analysis.colocalisation_findings import meeting_answers
 from engine.smlm.analysis.headline import findings
@@ -126,7 +127,7 @@ def _divide_all(datasets: list[Dataset]) -> tuple[dict[str, DividedField], dict[
                 analyser = _analyser(key, dataset)
                 if is_new and not fields and len(datasets) > 1:
                     with preview.container():
-                        chart(cell_map(analyser.outlines(), title=dataset.name), key="first_map")
+                        chart(as_plotly(cell_map(analyser.outlines(), title=dataset.name)), key="first_map")
             except EXPECTED_FAILURES as error:
                 held_back[dataset.name] = describe(error).removeprefix(f"{dataset.name}: ")
             else:

@@ -36,7 +36,7 @@ def test_each_cell_has_its_share_and_leaving_one_out_changes_the_answer():
     assert meeting_answers(analysis.without([("f", 1)]))[0].startswith("No colocalisation")
     assert len(analysis.of_channel().colocalisation) == 4
 
-    coloured = np.concatenate([trace.x for trace in meeting_map(analysis, "f", ("a", "b")).data[1:]])
+    coloured = np.concatenate([trace["x"] for trace in meeting_map(analysis, "f", ("a", "b"))["data"][1:]])
     assert len(coloured) > 200
     assert (coloured < SMALL.side + 1000).mean() > 0.95
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import plotly.graph_objects as go
 import pytest
 from scipy import stats
 
@@ -119,10 +120,10 @@ def test_stronger_labelling_is_named_as_an_explanation_and_regrouped_molecules_a
 
 
 def test_the_superplot_shows_what_the_test_counts(by_day):
-    means = [trace for trace in superplot(by_day, "length_nm").data if trace.name]
+    means = [trace for trace in go.Figure(superplot(by_day, "length_nm")).data if trace.name]
     np.testing.assert_allclose([trace.y for trace in means], by_day.prism.filter(like="length_nm"))
     row = by_day.condition_tests.query("measure == 'length_nm'").iloc[0]
-    assert list(effects_figure(by_day, "length_nm").data[1].y[:2]) == [row.ratio_low, row.ratio_high]
+    assert list(go.Figure(effects_figure(by_day, "length_nm")).data[1].y[:2]) == [row.ratio_low, row.ratio_high]
 
 
 def test_beyond_density_is_one_for_identical_clusters_whatever_the_seed():

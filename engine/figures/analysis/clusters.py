@@ -4,22 +4,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 
 from engine.figures.analysis.look import MEASURE_NAMES, PATTERN_NAMES, REGION_COLOURS, REGION_NAMES, translucent
-from engine.figures.style import GREY, PINK, literal, new_figure
+from engine.figures.style import GREY, PINK, PlainFigure, literal, plain_figure, with_layout
 from engine.smlm.analysis.results import Analysis
 from engine.smlm.analysis.settings import INTERIOR, MEMBRANE, OBSERVED, SCATTERED, summary_column
 
 _OFFSETS = {INTERIOR: -0.22, MEMBRANE: 0.22}
 
 
-def paired_figure(analysis: Analysis, measure: str, chosen: tuple[str, int] | None = None) -> go.Figure:
+def paired_figure(analysis: Analysis, measure: str, chosen: tuple[str, int] | None = None) -> PlainFigure:
     """Each cell's typical cluster, a line joining its interior to its membrane. `customdata` is (field, cell)."""
     patterns = _patterns(analysis)
     columns = [summary_column("typical", measure, pattern) for pattern in patterns]
     places = np.arange(len(columns))
-    regions = {name: cells for name in REGION_COLOURS if len(cells := analysis.cells[analysis.cells["region"] == name])}
+    table = analysis.cells[["field", "cell", "region", *columns]]
+    regions = {name: cells for name in REGION_COLOURS if len(cells := table[table["region"] == name])}
     traces: list[dict[str, Any]] = []
     if MEMBRANE in regions:
         ends = [regions[name][columns].to_numpy() for name in _OFFSETS]
@@ -46,20 +46,20 @@ def paired_figure(analysis: Analysis, measure: str, chosen: tuple[str, int] | No
     return by_group(traces, list(patterns.values()), "Cell by cell", measure)
 
 
-def pooled_figure(analysis: Analysis, measure: str) -> go.Figure:
+def pooled_figure(analysis: Analysis, measure: str) -> PlainFigure:
     """All clusters together. Boxes span the quartiles, and whiskers the 5th to the 95th percentile."""
-    everything = pd.concat(
-        [
-            analysis.clusters[["region", measure]].assign(pattern=OBSERVED),
-            analysis.control_clusters[["region", measure, "pattern"]],
-        ]
-    )
-    samples = dict(list(everything[everything[measure] > 0].groupby(["region", "pattern"])[measure]))
-    traces, patterns = [], _patterns(analysis)
+    traces, patterns, controls = [], _patterns(analysis), analysis.control_clusters
+    tables = {OBSERVED: analysis.clusters[["region", measure]]}
+    tables |= dict(list(controls[["region", measure]].groupby(controls["pattern"])))
     for name, tint in REGION_COLOURS.items():
-        places = {place: pattern for place, pattern in enumerate(patterns) if (name, pattern) in samples}
+        places = {}
+        for place, pattern in enumerate(patterns):
+            if (table := tables.get(pattern)) is not None:
+                values = table[measure].to_numpy(float)
+                if len(sample := values[(table["region"] == name).to_numpy() & (values > 0)]):
+                    places[place] = np.percentile(sample, [5, 25, 50, 75, 95])
         if places:
-            levels = np.array([np.percentile(samples[name, each], [5, 25, 50, 75, 95]) for each in places.values()])
+            levels = np.array(list(places.values()))
             traces.append(
                 {
                     "type": "box",
@@ -87,7 +87,10 @@ def _is_chosen(cells: pd.DataFrame, chosen: tuple[str, int] | None) -> np.ndarra
     return ((cells["field"] == field) & (cells["cell"] == cell)).to_numpy()
 
 
-def by_group(traces: list[dict[str, Any]], names: list[str], title: str, measure: str) -> go.Figure:
-    figure = new_figure(*traces, title=title, y_title=MEASURE_NAMES[measure])
+def by_group(traces: list[dict[str, Any]], names: list[str], title: str, measure: str) -> PlainFigure:
     ticks = {"tickvals": list(range(len(names))), "ticktext": names, "range": (-0.5, len(names) - 0.5)}
-    return figure.update_layout(xaxis={**ticks, "showgrid": False}, yaxis={"type": "log", "minorloglabels": "complete"})
+    return with_layout(
+        plain_figure(*traces, title=title, y_title=MEASURE_NAMES[measure]),
+        xaxis={**ticks, "showgrid": False},
+        yaxis={"type": "log", "minorloglabels": "complete"},
+    )

@@ -2,15 +2,14 @@
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
-from scipy.spatial import KDTree
 
 from engine.figures.analysis.look import REGION_NAMES
 from engine.figures.analysis.maps import on_black
-from engine.figures.style import literal, new_figure
+from engine.figures.style import PlainFigure, literal, plain_figure
 from engine.smlm.analysis.colocalisation_tests import BLOCK, CHANCE
 from engine.smlm.analysis.results import Analysis
 from engine.smlm.analysis.wording import p_text
+from engine.smlm.mixture.strips import nearest_rows
 
 CROSS_NOTE = (
     "How much more of one channel lies around the other than if both were even, with all cells pooled. A shared stain "
@@ -43,7 +42,7 @@ _SHADES = {-np.inf: ("Chance", "#4D4D4D"), 0.0: ("Under 25%", "#2C8FC9"), 0.25: 
 _SHADES |= {0.5: ("Over 50%", "#FDE725")}
 
 
-def meeting_map(analysis: Analysis, field: str, pair: tuple[str, str]) -> go.Figure:
+def meeting_map(analysis: Analysis, field: str, pair: tuple[str, str]) -> PlainFigure:
     """A dot for each small block of a field, coloured by the share beyond chance in the blocks around it."""
     blocks = analysis.blocks
     blocks = blocks[(blocks["field"] == field) & blocks["channel"].isin(pair) & blocks["partner"].isin(pair)]
@@ -51,7 +50,7 @@ def meeting_map(analysis: Analysis, field: str, pair: tuple[str, str]) -> go.Fig
     shown = xy[:: 1 + len(xy) // _MOST_PLACES]
     traces = []
     if len(xy) >= _POOLED_BLOCKS:
-        around = KDTree(xy).query(shown, _POOLED_BLOCKS)[1]
+        around = nearest_rows(xy, shown, _POOLED_BLOCKS)[1]
         alone, likely, fewest = (
             blocks[name].to_numpy(float)[around] for name in ("alone", "by_chance", "by_chance_low")
         )
@@ -64,8 +63,7 @@ def meeting_map(analysis: Analysis, field: str, pair: tuple[str, str]) -> go.Fig
             x, y = shown[shades == shade].round().astype(np.float32).T
             marker = {"color": tint, "size": 5 if shade else 3}
             traces.append({"x": x, "y": y, "mode": "markers", "marker": marker, "name": name, "hoverinfo": "skip"})
-    figure = new_figure(*traces, title=literal(f"Where they meet in {field}"), height=420)
-    figure.layout.legend.update(bgcolor="rgba(0, 0, 0, 0)")
+    figure = plain_figure(*traces, title=literal(f"Where they meet in {field}"), height=420)
     return on_black(figure, shown)
 
 

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 
 from engine.figures.analysis.look import REGION_COLOURS, REGION_NAMES, translucent
-from engine.figures.style import GREY, literal, new_figure
+from engine.figures.style import GREY, PlainFigure, literal, plain_figure, with_layout
 from engine.smlm.analysis.results import Analysis
 from engine.smlm.colocalisation.shares import null_band
 
@@ -16,7 +15,7 @@ Chosen = tuple[str, int] | None
 _PEAK_FOR_LOGARITHMS = 12  # above this, a linear axis hides how the curves return to 1
 
 
-def radial_figure(analysis: Analysis, chosen: Chosen = None) -> go.Figure:
+def radial_figure(analysis: Analysis, chosen: Chosen = None) -> PlainFigure:
     """g(r) of one channel's analysis; the `chosen` (field, cell) is dotted, and g(r) without repeats dashed."""
     rows = analysis.pairs
     traces = _curves(rows, "r_nm", "g", chosen)
@@ -32,7 +31,7 @@ def radial_figure(analysis: Analysis, chosen: Chosen = None) -> go.Figure:
     return _around_one(traces, rows["r_nm"], peak, "Radial distribution", "g(r)")
 
 
-def cross_figure(analysis: Analysis, channels: tuple[str, str]) -> go.Figure:
+def cross_figure(analysis: Analysis, channels: tuple[str, str]) -> PlainFigure:
     """The cross-correlation with the cells of each region pooled, over the band in which chance keeps it."""
     cross, traces, peak = analysis.cross, [], 0.0
     rows = cross[(cross["channel_a"] == channels[0]) & (cross["channel_b"] == channels[1]) & cross["g"].notna()]
@@ -59,7 +58,7 @@ def channel_pairs(analysis: Analysis) -> list[tuple[str, str]]:
     return list(analysis.cross[["channel_a", "channel_b"]].drop_duplicates().itertuples(index=False, name=None))
 
 
-def ripley_figure(analysis: Analysis, chosen: Chosen = None) -> go.Figure:
+def ripley_figure(analysis: Analysis, chosen: Chosen = None) -> PlainFigure:
     """L(r) - r, over the envelope in which random points stay: the median of the regions' own envelopes."""
     limits = analysis.pairs.groupby("l_radius_nm")[["l_low_nm", "l_high_nm"]].median()
     envelope = _band(limits["l_low_nm"], limits["l_high_nm"], translucent(GREY, 0.5))
@@ -74,19 +73,19 @@ def _line(values: pd.Series) -> dict[str, Any]:
     return {"x": values.index.to_numpy(), "y": values.to_numpy(), "mode": "lines", "hovertemplate": hover}
 
 
-def _around_one(traces: list[dict[str, Any]], r_nm: pd.Series, peak: float, title: str, y_title: str) -> go.Figure:
+def _around_one(traces: list[dict[str, Any]], r_nm: pd.Series, peak: float, title: str, y_title: str) -> PlainFigure:
     ends = [r_nm.min(), r_nm.max()]
     level = {"x": ends, "y": [1, 1], "mode": "lines", "name": "Random", "line": {"color": GREY, "dash": "dash"}}
     figure = _against_distance([level | {"hoverinfo": "skip"}, *traces], title, y_title)
     if peak > _PEAK_FOR_LOGARITHMS:
-        return figure.update_yaxes(type="log", range=np.log10([0.5, 1.3 * peak]), minorloglabels="complete")
-    figure.layout.yaxis.rangemode = "tozero"
-    return figure
+        span = np.log10([0.5, 1.3 * peak]).tolist()
+        return with_layout(figure, yaxis={"type": "log", "range": span, "minorloglabels": "complete"})
+    return with_layout(figure, yaxis={"rangemode": "tozero"})
 
 
-def _against_distance(traces: list[dict[str, Any]], title: str, y_title: str) -> go.Figure:
-    figure = new_figure(*traces, title=title, x_title="Distance r (nm)", y_title=y_title, height=380)
-    return figure.update_layout(legend_traceorder="normal")
+def _against_distance(traces: list[dict[str, Any]], title: str, y_title: str) -> PlainFigure:
+    figure = plain_figure(*traces, title=title, x_title="Distance r (nm)", y_title=y_title, height=380)
+    return with_layout(figure, legend={"traceorder": "normal"})
 
 
 def _curves(rows: pd.DataFrame, x: str, y: str, chosen: Chosen) -> list[dict[str, Any]]:

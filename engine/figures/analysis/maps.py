@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 
 from engine.figures.analysis.look import REGION_COLOURS, REGION_NAMES, translucent
-from engine.figures.style import COLOURS, GREY, frame_as_image, literal, new_figure
+from engine.figures.style import COLOURS, GREY, PlainFigure, image_layout, literal, plain_figure, with_layout
 
 MOST_POINTS = 120_000  # drawn at once
 
 
 def cell_map(
     outlines: pd.DataFrame, *, title: str = "", chosen: int | None = None, left_out: Collection[int] = ()
-) -> go.Figure:
+) -> PlainFigure:
     """The masks of one field. Each cell's number is a point whose `customdata` is that number."""
     traces: list[dict[str, Any]] = []
     dropped = outlines["cell"].isin(list(left_out))
@@ -44,14 +43,13 @@ def cell_map(
         "hovertemplate": "Cell %{text}<extra></extra>",
         "showlegend": False,
     }
-    figure = new_figure(*traces, numbers, title=literal(title), height=440)
-    figure.layout.legend.update(bgcolor="rgba(0, 0, 0, 0)")
+    figure = plain_figure(*traces, numbers, title=literal(title), height=440)
     return on_black(figure, outlines[["x_nm", "y_nm"]].to_numpy())
 
 
 def cell_clusters(
     xy: np.ndarray, labels: np.ndarray, outlines: pd.DataFrame, *, title: str = "", cluster: int | None = None
-) -> go.Figure:
+) -> PlainFigure:
     """Every localisation of a cell, coloured by cluster, with noise in grey; closing in on `cluster` if given.
 
     Of a region with too many points to draw, those nearest to that cluster or to its middle are shown.
@@ -82,8 +80,7 @@ def cell_clusters(
                 + ": %{x:.0f}, %{y:.0f} nm<extra></extra>",
             }
         )
-    figure = new_figure(*traces, title=literal(title), height=440)
-    figure.layout.showlegend = False
+    figure = with_layout(plain_figure(*traces, title=literal(title), height=440), showlegend=False)
     return on_black(figure, members, margin_nm=300.0) if len(members) else on_black(figure, xy)
 
 
@@ -95,9 +92,9 @@ def _polygons(corners: pd.DataFrame, *, filled: bool = False) -> dict[str, Any]:
     return {"x": x, "y": y, "mode": "lines", "hoverinfo": "skip"}
 
 
-def on_black(figure: go.Figure, xy: np.ndarray, margin_nm: float = 100.0) -> go.Figure:
+def on_black(figure: PlainFigure, xy: np.ndarray, margin_nm: float = 100.0) -> PlainFigure:
     """Frame these points in a square, with y downwards as in the camera's image."""
     low, high = (xy.min(axis=0), xy.max(axis=0)) if len(xy) else (np.zeros(2), np.zeros(2))
     (x, y), half = (low + high) / 2, 0.52 * (high - low).max() + margin_nm
-    figure.layout.plot_bgcolor = "black"
-    return frame_as_image(figure, (x - half, x + half), (y + half, y - half))
+    frame = image_layout((x - half, x + half), (y + half, y - half))
+    return with_layout(figure, **frame, plot_bgcolor="black", legend={"bgcolor": "rgba(0, 0, 0, 0)"})

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import cached_property
 
 import pandas as pd
-import plotly.graph_objects as go
 
 from engine.figures.analysis import colocalisation, tables
 from engine.figures.analysis.clusters import paired_figure, pooled_figure
@@ -13,6 +12,7 @@ from engine.figures.analysis.curves import channel_pairs, cross_figure, radial_f
 from engine.figures.analysis.maps import cell_map
 from engine.figures.analysis.superplots import effects_figure, superplot
 from engine.figures.report import render_report
+from engine.figures.style import PlainFigure
 from engine.figures.svg import to_svg
 from engine.smlm.analysis import Analysis
 from engine.smlm.analysis.colocalisation_findings import meeting_findings, of_pair
@@ -42,10 +42,10 @@ class _Section:
             ("All clusters pooled", tables.POOLED_NOTE, tables.pooled_table(analysis.pooled_tests)),
         ]
 
-        def drawn(figures: dict[str, go.Figure]) -> dict[str, str]:
+        def drawn(figures: dict[str, PlainFigure]) -> dict[str, str]:
             return {name if channel == MERGED else f"{channel}-{name}": to_svg(each) for name, each in figures.items()}
 
-        kinds: dict[str, Callable[[Analysis, str], go.Figure]]
+        kinds: dict[str, Callable[[Analysis, str], PlainFigure]]
         kinds = {"cells": paired_figure} if len(analysis.cells) > 1 else {}  # one dot shows nothing
         kinds |= {"pooled": pooled_figure}
         self.cluster_figures = drawn(

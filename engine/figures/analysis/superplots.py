@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 
 from engine.figures.analysis.clusters import by_group
 from engine.figures.analysis.look import REGION_NAMES, translucent
-from engine.figures.style import BLUE, GREY, PINK, colour, literal
+from engine.figures.style import BLUE, GREY, PINK, PlainFigure, colour, literal, with_layout
 from engine.smlm.analysis.conditions import by_condition, cell_logs, compared_cells, condition_unit
 from engine.smlm.analysis.design import CELL, REPLICATE
 from engine.smlm.analysis.inference import PAIRED
@@ -21,7 +20,7 @@ _MOST_IN_LEGEND = 8  # the colours repeat after that
 _QUIET = {"hoverinfo": "skip", "showlegend": False}
 
 
-def superplot(analysis: Analysis, measure: str) -> go.Figure:
+def superplot(analysis: Analysis, measure: str) -> PlainFigure:
     """A small point for each cell and a large one for each replicate's mean. Lines join those that are paired."""
     fields, unit = analysis.fields, condition_unit(analysis)
     logs = (
@@ -56,7 +55,7 @@ def superplot(analysis: Analysis, measure: str) -> go.Figure:
     return by_group(traces, labels, f"Cells, and the mean of each {unit}", measure)
 
 
-def effects_figure(analysis: Analysis, measure: str) -> go.Figure:
+def effects_figure(analysis: Analysis, measure: str) -> PlainFigure:
     """Each ratio between conditions with its 95% interval, as observed and at matched density."""
     tests = analysis.condition_tests[analysis.condition_tests["measure"] == measure]
     traces = [_line([-0.5, len(tests) - 0.5], [1, 1], GREY, 1)]
@@ -71,7 +70,9 @@ def effects_figure(analysis: Analysis, measure: str) -> go.Figure:
     labels, y_title = [f"{pair}<br>{region}" for pair, region in zip(pairs, regions, strict=True)], "Ratio"
     if len(set(pairs)) == 1:
         labels, y_title = regions, pairs[0]
-    return by_group(traces, labels, "Effect, with its 95% interval", measure).update_yaxes(title_text=y_title)
+    return with_layout(
+        by_group(traces, labels, "Effect, with its 95% interval", measure), yaxis={"title": {"text": y_title}}
+    )
 
 
 def _points(table: pd.DataFrame, tint: str, size: int) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import streamlit as st
 
 from engine.figures.analysis import colocalisation as figures
 from engine.figures.analysis import curves
+from engine.figures.style import as_plotly
 from engine.smlm.analysis.colocalisation_findings import meeting_findings, of_pair
 from engine.smlm.analysis.results import Analysis
 from pages.smlm.analyse_parts.choices import Selection
@@ -28,10 +29,10 @@ def show_colocalisation(analysis: Analysis, selection: Selection) -> None:
     st.markdown(plain(meeting_findings(analysis, pair)[-1]))  # the answer itself is at the top of the page
     left, right = st.columns(2)
     with left:
-        chart(curves.cross_figure(analysis, pair), key="cross")
+        chart(as_plotly(curves.cross_figure(analysis, pair)), key="cross")
         st.caption(figures.CROSS_NOTE)
     with right:
-        chart(figures.meeting_map(analysis, field, pair), key="meeting_map")
+        chart(as_plotly(figures.meeting_map(analysis, field, pair)), key="meeting_map")
         st.caption(figures.MAP_NOTE)
     st.markdown("**Over all cells**", help=figures.TESTS_NOTE)
     st.dataframe(figures.tests_table(of_pair(analysis.colocalisation_tests, pair)), hide_index=True)

@@ -8,6 +8,7 @@ import streamlit as st
 
 from engine.figures.analysis import tables
 from engine.figures.analysis.superplots import effects_figure, superplot
+from engine.figures.style import as_plotly
 from engine.smlm.analysis.design import conditions_of, tidy
 from engine.smlm.analysis.results import Analysis
 from engine.smlm.analysis.settings import REGION_DENSITY
@@ -31,9 +32,9 @@ def show_conditions(analysis: Analysis, selection: Selection) -> None:
     measure = ask_measure(selection)
     left, right = st.columns(2)
     with left:
-        chart(superplot(analysis, measure), key="conditions")
+        chart(as_plotly(superplot(analysis, measure)), key="conditions")
     with right:
-        chart(effects_figure(analysis, measure), key="effects")
+        chart(as_plotly(effects_figure(analysis, measure)), key="effects")
     st.caption(tables.SUPERPLOT_NOTE, help=tables.CONDITIONS_NOTE)
     rows = tables.conditions_table(compared[compared["measure"].isin([measure, REGION_DENSITY])])
     said_above = [name for name in ("Comparison", "Replicates", "Fields") if name in rows and rows[name].nunique() == 1]

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import plotly.graph_objects as go
 import streamlit as st
 
 from engine.figures.analysis.maps import cell_clusters, cell_map
+from engine.figures.style import PlainFigure, as_plotly, with_layout
 from pages.smlm.analyse_parts.choices import Selection
 from pages.widgets.charts import chart
 from pages.widgets.messages import showing_errors
@@ -26,8 +26,7 @@ def show_explorer(selection: Selection, channel: str) -> None:
     with left:
         bound(st.selectbox, "shown_field", name, selection.choose, "Field", list(selection.fields), **hidden)
         figure = cell_map(outlines, title="Click a cell" if cell else "Regions", chosen=cell, left_out=left_out)
-        figure.layout.uirevision = name
-        clickable_chart(figure, "cell_map", choose)
+        clickable_chart(with_layout(figure, uirevision=name), "cell_map", choose)
     with right:
         with st.container(horizontal=True, vertical_alignment="center"):
             look = {"format_func": lambda number: f"Cell {number}" if number else "Whole field", "width": 140, **hidden}
@@ -39,11 +38,11 @@ def show_explorer(selection: Selection, channel: str) -> None:
         xy, labels = field.analyser.localisations(cell, channel, selection.settings)
         title = "Click a cluster, or drag to zoom" if cluster is None else f"Cluster {cluster}"
         figure = cell_clusters(xy, labels, outlines[outlines["cell"] == cell], title=title, cluster=cluster)
-        figure.layout.uirevision = f"{name}/{cell}/{cluster}"  # a zoom outlasts a change of eps
+        figure = with_layout(figure, uirevision=f"{name}/{cell}/{cluster}")  # a zoom outlasts a change of eps
         clickable_chart(figure, "cell_clusters", lambda label: selection.choose_cluster(label if label >= 0 else None))
 
 
-def clickable_chart(figure: go.Figure, key: str, choose: Callable[[Any], None]) -> None:
+def clickable_chart(figure: PlainFigure, key: str, choose: Callable[[Any], None]) -> None:
     """A chart that calls `choose` with the `customdata` of the point that was clicked."""
 
     def clicked() -> None:
@@ -51,4 +50,4 @@ def clickable_chart(figure: go.Figure, key: str, choose: Callable[[Any], None]) 
             if "customdata" in point:
                 choose(point["customdata"])
 
-    chart(figure, key=key, on_select=clicked, selection_mode="points")
+    chart(as_plotly(figure), key=key, on_select=clicked, selection_mode="points")

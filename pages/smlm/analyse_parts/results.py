@@ -9,6 +9,7 @@ import streamlit as st
 
 from engine.figures.analysis import curves, tables
 from engine.figures.analysis.clusters import paired_figure, pooled_figure
+from engine.figures.style import as_plotly
 from engine.smlm.analysis.clustered import write_clustered
 from engine.smlm.analysis.design import conditions_of
 from engine.smlm.analysis.exports import write_tables
@@ -70,7 +71,7 @@ def _show_clusters(analysis: Analysis, selection: Selection) -> None:
         figure = paired_figure(analysis, measure, chosen)
         clickable_chart(figure, "paired", lambda owner: selection.choose(html.unescape(owner[0]), owner[1]))
     with right:
-        chart(pooled_figure(analysis, measure), key="pooled")
+        chart(as_plotly(pooled_figure(analysis, measure)), key="pooled")
     st.caption(tables.CONTROLS_NOTE)
     if len(rows := tables.paired_table(paired[paired["measure"] == measure])):
         pooled = ", with the conditions pooled" * (len(conditions_of(analysis.fields)) > 1)
@@ -84,10 +85,10 @@ def _show_clusters(analysis: Analysis, selection: Selection) -> None:
 def _show_pairs(analysis: Analysis, selection: Selection) -> None:
     chosen, columns = selection.chosen, st.columns(2)
     with columns[0]:
-        chart(curves.radial_figure(analysis, chosen), key="radial")
+        chart(as_plotly(curves.radial_figure(analysis, chosen)), key="radial")
         st.caption("How many times more neighbours a localisation has at each distance than if all were random.")
     with columns[1]:
-        chart(curves.ripley_figure(analysis, chosen), key="ripley")
+        chart(as_plotly(curves.ripley_figure(analysis, chosen)), key="ripley")
         st.caption("The same, summed up to each distance. Random points stay in the grey band 95% of the time.")
     st.caption(
         "Lines are medians over cells and bands span their quartiles; the chosen cell is dotted. "
