@@ -5,6 +5,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import MDAnalysis
 import pytest
 
 import engine.afm
@@ -34,6 +35,9 @@ def test_examples_run(name, nanoloupe, inputs, tmp_path, monkeypatch, request):
     examples = EXAMPLE.findall(DOCUMENTS[name])
     if any("annexin.mat" in block for _, block in examples):
         shutil.copy(request.getfixturevalue("data") / "afm/stacks/annexin_v_hsafm.mat", "annexin.mat")
+    if any("open.pdb" in block for _, block in examples):
+        enzyme = MDAnalysis.Universe("system.gro", "run.xtc")
+        enzyme.atoms.write("open.pdb", frames=[-1])
     names = {}
     for language, block in examples:
         if language == "python":
