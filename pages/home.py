@@ -4,6 +4,7 @@ import streamlit as st
 
 from engine.paths import ASSETS
 from pages.navigation import PAGES, link_to
+from pages.widgets.preloading import preload_plotly
 
 _HALVES = {
     "AFM": (
@@ -29,3 +30,4 @@ def show() -> None:
                 for address, entry in PAGES.items():
                     if entry.section == section:
                         link_to(address, f"{entry.question} **{entry.title}**")
+    preload_plotly()

@@ -45,17 +45,21 @@ PAGES = {
     ),
     "prepare": Entry("SMLM", "Prepare", "filter_alt", "pages.smlm.prepare", "Did it drift, and how good is the image?"),
     "view": Entry("SMLM", "View", "zoom_in", "pages.smlm.view", "What does my field look like?"),
-    "annotate": Entry("SMLM", "Annotate", "draw", "pages.smlm.annotate", "Can I trace the membranes myself?"),
     "segment": Entry("SMLM", "Segment", "blur_circular", "pages.smlm.segment", "Where are the membranes and cells?"),
-    "train": Entry("SMLM", "Train and compare", "model_training", "pages.smlm.train", "Would my own model do better?"),
     "analyse": Entry(
         "SMLM", "Analyse", "insights", "pages.smlm.analyse", "Do clusters differ, and do two proteins meet?"
     ),
+    "annotate": Entry("SMLM", "Annotate", "draw", "pages.smlm.annotate", "Can I trace the membranes myself?"),
+    "train": Entry("SMLM", "Train and compare", "model_training", "pages.smlm.train", "Would my own model do better?"),
 }
 
 _STYLE = """<style>
 .stMainBlockContainer {padding: 4.2rem 2rem 3rem}
-[data-testid=stLayoutWrapper]:has(> .st-key-invisible) {display: none}
+[data-testid=stLayoutWrapper]:has(> [class*=st-key-invisible]) {display: none}
+[class*=st-key-chart-of-] > :first-child {height: 0; z-index: 1}
+[class*=st-key-chart-of-] p > img {width: 100%; max-height: none}
+[class*=st-key-chart-of-]:has(.main-svg) > :first-child {display: none}
+[class*=st-key-chart-of-]:has(img) [data-testid=stSkeleton] {visibility: hidden}
 </style>"""
 
 # Libraries with circular imports break when two visitors' threads load them at once.

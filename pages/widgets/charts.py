@@ -1,5 +1,7 @@
 """Showing the engine's figures, and progress for work that runs in the page."""
 
+import base64
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -7,16 +9,30 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
+from engine.figures.preview import preview_svg
 from engine.running.progress import Progress
 from pages.widgets.messages import plain
 
 ONLY_SAVING = {"modeBarButtons": [["toImage"]]}  # a `config` for a figure that is not for zooming
+_PLOTLY_START_S = 3  # more than a slow browser takes to load it
 
 
 def chart(figure: go.Figure, *, key: str, **options: Any) -> Any:
     """Draw a figure; `options` go to `st.plotly_chart`, for example to make points selectable."""
     config = {"displaylogo": False, "toImageButtonOptions": {"filename": key, "scale": 3}, **options.pop("config", {})}
-    return st.plotly_chart(figure, key=key, config=config, **options)
+    with st.container(gap=None, key=f"chart-of-{key}"):
+        _show_preview(figure, options.get("width"))
+        return st.plotly_chart(figure, key=key, config=config, **options)
+
+
+def _show_preview(figure: go.Figure, width: int | None) -> None:
+    """A tab's first figures show as still pictures, which the page's style hides once Plotly has drawn them."""
+    since_first_s = time.monotonic() - st.session_state.setdefault("first_chart_at", time.monotonic())
+    if since_first_s > _PLOTLY_START_S or (svg := preview_svg(figure)) is None:
+        st.empty()  # so that the chart keeps its place, and is not drawn afresh
+        return
+    # st.image and st.html each wait for a script of their own, and so for Plotly's.
+    st.markdown(f"![](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})", width=width or "stretch")
 
 
 @contextmanager

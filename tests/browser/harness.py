@@ -12,6 +12,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 TIMEOUT_MS = 120_000
+PICTURES = "img[src], .js-plotly-plot .main-svg, .viewer .scale:not(:empty)"
 expect.set_options(timeout=TIMEOUT_MS)
 
 
@@ -26,7 +27,8 @@ class Server:
         self.command = [*command, "--port", str(self.port), "--workspace", str(workspace), "--no-browser", *options]
         self.command += ["--address", "127.0.0.1"]  # a class server would listen on every interface
         self.token = secrets.token_hex(8) if "--classroom" in options else ""
-        self.env, self.cwd = {**os.environ, "NANOLOUPE_TOKEN": self.token, **(env or {})}, cwd
+        usual = {"NANOLOUPE_TOKEN": self.token, "NANOLOUPE_PRECOMPILE": "0"}
+        self.env, self.cwd = {**os.environ, **usual, **(env or {})}, cwd
 
     def link(self, address=""):
         """A page's address, with the secret that a class server asks for."""
@@ -101,8 +103,7 @@ def visit(tab, server, address=""):
 
 def first_picture(tab):
     """The first image, plot or drawn field in the page's main area."""
-    pictures = "img[src], .js-plotly-plot .main-svg, .viewer .scale:not(:empty)"
-    return tab.get_by_test_id("stMain").locator(pictures).locator("visible=true").first
+    return tab.get_by_test_id("stMain").locator(PICTURES).locator("visible=true").first
 
 
 def go_to(tab, section, title):
