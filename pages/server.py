@@ -13,6 +13,7 @@ from engine.running.sizes import limit_arenas
 from engine.storing.files import sweep_partial_files
 from engine.workspace.folder import default_workspace
 from pages.serving.access import admitting_with, naming_visitors
+from pages.serving.precompiling import precompile_if_new
 from pages.serving.tabs import look_after_tabs
 from pages.serving.uploads import uploading_to_disk
 from pages.widgets.jobs import QUEUE
@@ -26,6 +27,7 @@ async def lifespan(app: object) -> AsyncIterator[None]:
     if in_classroom():
         limit_arenas(_CLASS_ARENAS)
     threading.Thread(target=sweep_partial_files, args=(default_workspace(),), daemon=True).start()
+    threading.Thread(target=precompile_if_new, daemon=True).start()
     looking = asyncio.create_task(look_after_tabs())
     yield
     looking.cancel()

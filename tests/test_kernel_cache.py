@@ -77,3 +77,13 @@ def test_unwritable_installation_and_home_cache_in_a_private_temporary_folder(so
     (spare,) = tmp_path.glob("nanoloupe-*")
     assert spare.stat().st_mode & 0o077 == 0
     assert len(list(spare.rglob("*.nbc"))) == 1
+
+
+def test_the_engines_stored_kernels_run_without_loading_the_compiler():
+    script = (
+        "import sys, numpy as np; from engine.afm import Grid, Tip, scan; "
+        "print(scan(np.float32([[[0, 0, 1]]]), np.float32([0.5]), Tip(), Grid((3, 3), 1.0)).heights.max().round(3), "
+        "'numba.np.linalg' in sys.modules)"
+    )
+    printed = [subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[1]) for _ in range(2)]
+    assert printed[1].split() == [b"1.5", b"False"]
