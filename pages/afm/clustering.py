@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -34,9 +33,10 @@ from pages.afm.clustering_parts.timing import show_time
 from pages.afm.stack_picker import ChosenStack, link_to_compare, pick_stack
 from pages.afm.tip_panel import show_tip
 from pages.widgets.files import download
+from pages.widgets.kept_tabs import open_tab
 from pages.widgets.memory import cached, remembered
 from pages.widgets.messages import heading, plain, showing_errors
-from pages.widgets.settings import Kept, bound
+from pages.widgets.settings import Kept
 from pages.widgets.subject import subject_row
 
 _PREVIEWED_FRAMES = 8
@@ -125,25 +125,18 @@ def _show_tip(chosen: ChosenStack, shown: ShownStates) -> None:
 
 def _show_tabs(chosen: ChosenStack, shown: ShownStates, view: Kept[ExplorerView]) -> None:
     tabs: dict[str, tuple[str, Callable[[ShownStates], None]]] = {
-        "States": ("states", views.show_states),
-        "Motion": ("motion", lambda _: show_motion(shown, _atoms(chosen), view)),
-        "Embedding": ("embedding", partial(views.show_frames, view=view)),
-        "Over time": ("time", show_time),
-        "Representative frames": ("representatives", lambda _: views.show_representative(shown, _atoms(chosen), view)),
-        "Tip": ("tip", partial(_show_tip, chosen)),
-        "Noise test": ("noise", views.show_noise_test),
-        **({"Training": ("training", views.show_training)} if shown.clustering.losses else {}),
+        "states": ("States", views.show_states),
+        "motion": ("Motion", lambda _: show_motion(shown, _atoms(chosen), view)),
+        "embedding": ("Embedding", partial(views.show_frames, view=view)),
+        "time": ("Over time", show_time),
+        "representatives": ("Representative frames", lambda _: views.show_representative(shown, _atoms(chosen), view)),
+        "tip": ("Tip", partial(_show_tip, chosen)),
+        "noise": ("Noise test", views.show_noise_test),
+        **({"training": ("Training", views.show_training)} if shown.clustering.losses else {}),
     }
-
-    def draw(_label: str, *, default: str, key: str, **options: Any) -> None:
-        st.session_state.setdefault(key, default)
-        for tab, (_, show_tab) in zip(st.tabs(list(tabs), key=key, **options), tabs.values(), strict=True):
-            if tab.open:
-                with tab, showing_errors():
-                    show_tab(shown)
-
-    title = next((title for title, (name, _) in tabs.items() if name == view.value.tab), "States")
-    bound(draw, "clustering_tab", title, lambda title: view.change(tab=tabs[title][0]), "")
+    with open_tab(view, {name: title for name, (title, _) in tabs.items()}, key="clustering_tab"), showing_errors():
+        _, show_tab = tabs.get(view.value.tab, tabs["states"])
+        show_tab(shown)
 
 
 def _offer_downloads(chosen: ChosenStack, shown: ShownStates) -> None:

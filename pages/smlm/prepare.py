@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 import streamlit as st
@@ -30,6 +30,7 @@ from pages.smlm.prepare_parts.selections import show_crop, show_filters
 from pages.widgets.charts import chart
 from pages.widgets.files import download
 from pages.widgets.jobs import find_job, start_job, watch_job
+from pages.widgets.kept_tabs import open_tab
 from pages.widgets.memory import cached
 from pages.widgets.messages import heading, plain, showing_errors
 from pages.widgets.settings import Kept
@@ -60,19 +61,15 @@ def show() -> None:
             _show_actions(dataset, prepared, settings)
         if (outcomes := watch_job(_ALL)) and not dataset.record.example:
             _show_outcomes(outcomes)
-    result, quality, filters, crop = _tabs(page)
-    if result.open and prepared is not None:
-        with result:
-            _show_result(field, prepared)
-    if quality.open and prepared is not None:
-        with quality:
-            show_quality(prepared.quality)
-    if filters.open:
-        with filters:
+    with open_tab(page, _TABS, key="prepare_tab"):
+        if page.value.tab == "filters":
             show_filters(field, prepared, chosen)
-    if crop.open:
-        with crop:
+        elif page.value.tab == "crop":
             show_crop(field, drift, chosen)
+        elif prepared is not None and page.value.tab == "quality":
+            show_quality(prepared.quality)
+        elif prepared is not None:
+            _show_result(field, prepared)
 
 
 def _drift(dataset: Dataset, field: Field, method: str) -> Drift | None:
@@ -94,13 +91,6 @@ def _estimate_drift(field_key: str, method: str, _field: Field) -> Drift:
 @cached("Filtering and grouping blinks")
 def _prepare(field_key: str, settings_key: str, _field: Field, _settings: PrepareSettings, _drift: Drift) -> Prepared:
     return prepare(_field, _settings, drift=_drift)
-
-
-def _tabs(page: Kept[_Page]) -> Sequence[Any]:
-    def changed() -> None:
-        page.change(tab=st.session_state["prepare_tab"].lower())
-
-    return st.tabs(list(_TABS.values()), default=_TABS[page.value.tab], key="prepare_tab", on_change=changed)
 
 
 def _show_actions(dataset: Dataset, prepared: Prepared, settings: PrepareSettings) -> None:

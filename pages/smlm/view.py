@@ -61,4 +61,4 @@ def _show_field(dataset: Dataset, field: Field, looks: list[ChannelLook], log: b
                 help="Localisations per pixel in this view, for each channel, calibrated for Fiji.",
             )
             st.space("stretch")
-            link_to("annotate", "Next: trace the membranes", field=dataset.id)
+            link_to("segment", "Next: find the membranes and cells", field=dataset.id)

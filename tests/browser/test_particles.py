@@ -71,7 +71,7 @@ def test_wrong_picks_are_dropped_and_the_rest_go_on_to_clustering(server, tab, t
 
     visit(tab, server, "particles?method=auto&min_likeness=0.95&min_height_nm=50")
     shows(tab, "no particles of about")
-    expect(tab.get_by_role("spinbutton", name="Least correlation")).to_have_value("0.95")
+    expect(tab.get_by_role("spinbutton", name="Minimum correlation")).to_have_value("0.95")
     visit(tab, server, "lafm")
     shows(tab, "This stack is out of date: its picking changed")
     expect(tab.get_by_test_id("stPlotlyChart")).to_have_count(0)

@@ -23,7 +23,7 @@ CONTROLS = {
     "particles": Control("switch", "As measured"),
     "lafm": Control("spinbutton", "Rotational symmetry"),
     "compare": Control("slider", "Tip half-angle", "Search"),
-    "clustering": Control("slider", "Least confidence", "Maps"),
+    "clustering": Control("slider", "Minimum confidence", "Maps"),
     "prepare": Control("switch", "Remove beads", in_address=False),
     "view": Control("switch", "Log scale"),
     "annotate": Control("slider", "Opacity", "Labels"),

@@ -24,7 +24,7 @@ def show_sidebar(kept: Kept[StateSettings]) -> None:
         lambda count: kept.change(states=count or None),
         "Number of states",
         range(MOST_STATES + 1),
-        format_func=lambda count: str(count or "Find out"),
+        format_func=lambda count: str(count or "Automatic"),
         help="Changing it divides the same frames anew, without registering or training again.",
     )
     kept.draw(
@@ -48,7 +48,7 @@ def show_sidebar(kept: Kept[StateSettings]) -> None:
         hint = "Look for a second apex, parachuting and changes of tip, and keep them out of the states and maps."
         kept.draw(st.toggle, "correct_tip", "Correct for the tip", help=hint)
         hint = "Frames under this are left out of the maps: those between two states, and those unlike any."
-        kept.draw(st.slider, "min_confidence", "Least confidence", 0.0, 1.0, step=0.05, help=hint)
+        kept.draw(st.slider, "min_confidence", "Minimum confidence", 0.0, 1.0, step=0.05, help=hint)
         hint = "How many times finer the LAFM map's pixels are."
         kept.draw(st.number_input, "expand", "Enlargement", 1, LARGEST_EXPAND, placeholder="From the data", help=hint)
         hint = "The σ that each peak is drawn with. Left empty, it is the narrowest that every state supports."

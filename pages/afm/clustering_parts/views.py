@@ -118,8 +118,8 @@ def show_frames(shown: ShownStates, view: Kept[ExplorerView]) -> None:
             f"Pick {noun}s{some} by",
             list(_TOOLS),
             required=True,
-            help="Frames that look alike lie close together, on the plane that parts the states best. "
-            "Crosses are left out of the maps. Double-click to let go.",
+            help="Frames that look alike lie close together, on the plane that separates the states best. "
+            "Crosses are left out of the maps. Double-click to clear the selection.",
         )
         drag_mode, selection_mode = _TOOLS[tool]
         settled = clustering.confidence >= shown.settings.min_confidence

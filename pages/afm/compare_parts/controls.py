@@ -93,7 +93,7 @@ def choose_search(kept: Kept[Comparison], *, in_membrane: bool) -> None:
         kept.draw(
             st.slider,
             "most_tilt_deg",
-            "Most tilt in the membrane (°)",
+            "Maximum tilt in the membrane (°)",
             0.0,
             90.0,
             step=5.0,

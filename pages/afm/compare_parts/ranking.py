@@ -35,10 +35,12 @@ def show_ranking(compared: Compared) -> History | None:
     if isinstance(result, FrameFits):
         _draw_frames(result, table)
     else:
-        tabs = st.tabs([name.capitalize() for name in result.images]) if len(result.images) > 1 else [st.container()]
+        titles = [name.capitalize() for name in result.images]
+        tabs = st.tabs(titles, on_change="rerun") if len(titles) > 1 else [st.container()]
         for number, (tab, ranking) in enumerate(zip(tabs, result.rankings, strict=True)):
-            with tab:
-                _draw_ranking(ranking, f"ranking-{number}")
+            if len(tabs) == 1 or tab.open:
+                with tab:
+                    _draw_ranking(ranking, f"ranking-{number}")
     for note in result.history.notes:
         st.caption(plain(note))
     with compared.actions:

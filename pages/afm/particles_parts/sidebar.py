@@ -55,9 +55,9 @@ def show_sidebar(picking: MoviePicking) -> None:
     )
     # When nothing is picked, "Automatic" has not chosen a method, and either threshold may be to blame.
     if used.method != "size":
-        number("Least correlation", "min_likeness", "With the example, up to 1. Raise it to pick fewer.", most=1.0)
+        number("Minimum correlation", "min_likeness", "With the example, up to 1. Raise it to pick fewer.", most=1.0)
     if used.method != "example":
-        number("Least height (nm)", "min_height_nm", "Above the particle's surroundings. Raise it to pick fewer.")
+        number("Minimum height (nm)", "min_height_nm", "Above the particle's surroundings. Raise it to pick fewer.")
     with st.expander("Area and frame time"):
         _choose_crop(picking)
         _choose_frame_time(picking)
@@ -95,7 +95,7 @@ def show_sidebar(picking: MoviePicking) -> None:
             "Keep unusable frames",
             help="Use even the frames that are saturated, very noisy, or in which the tip lost the surface.",
         )
-    with st.expander("Cropping and following"):
+    with st.expander("Cropping and tracking"):
         number("Side of a crop (nm)", "box_nm", "The square that is cut out around each pick.")
         number("Longest step (nm)", "max_step_nm", "The furthest that a particle moves from one frame to the next.")
 

@@ -68,7 +68,7 @@ def choose_settings(kept: Kept[SegmentChoice], model: Model) -> None:
         look = {"step": 1.0, "format": "%g", "placeholder": "Automatic", "help": help_}
         kept.draw(st.number_input, "smallest_cell_um2", "Smallest cell (µm²)", 0.0, **look)
         help_ = "Confidence is the share of a cell's outline that shows. Under this it is doubtful, and left out."
-        kept.draw(st.slider, "least_confidence", "Least confidence", 0.0, 1.0, step=0.05, help=help_)
+        kept.draw(st.slider, "least_confidence", "Minimum confidence", 0.0, 1.0, step=0.05, help=help_)
 
 
 def offer_model_files(kept: Kept[SegmentChoice], model: Model | None) -> None:
