@@ -111,7 +111,7 @@ def _contacts(points: np.ndarray, owners: np.ndarray, box: np.ndarray) -> tuple[
     return pairs[closest[best]], widths[best]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 def _make_whole(values: np.ndarray, boxes: np.ndarray, far: np.ndarray, pieces: np.ndarray) -> None:
     """A row of `values` is a frame's x, y, z, x, y, z and so on, and `pieces` count in those."""
     for index in range(len(values)):

@@ -48,8 +48,8 @@ class Placement:
         if not self.aligned:
             shifts[:, :2] += (nearest_image(centres - home, boxes) @ self.view.T)[:, :2]
         if self.membrane is not None:
-            z = frames.positions[:, :, 2]
-            lower, upper = self.membrane.planes(z[:, self.membrane.phosphates], z[:, self.anchor], boxes[:, 2, 2])
+            z = frames.positions.reshape(len(boxes), -1).take(3 * self.membrane.phosphates + 2, axis=1)
+            lower, upper = self.membrane.planes(z, frames.positions[:, self.anchor, 2], boxes[:, 2, 2])
             centres[:, 2], shifts[:, 2] = (lower + upper) / 2, (lower - upper) / 2
         fixed = np.tile(self.view, (len(boxes), 1, 1))
         rotations = self.view @ fits if self.aligned else fixed
@@ -109,7 +109,7 @@ def _best_turns(covariances: np.ndarray) -> np.ndarray:
     return turns
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, _nrt=False)
 def _transform(positions: np.ndarray, first: int, matrices: np.ndarray, out: np.ndarray) -> None:
     """A row is a frame's x, y, z, x, y, z and so on. A plain run of atoms, from `first` on, is vectorised."""
     for frame in range(len(positions)):

@@ -39,8 +39,9 @@ class Membrane:
         few = slice(None, None, max(1, len(self.offsets_nm) // 32))
         middle = near_z + wrapped(_periodic_mean(phosphate_z[:, few] - self.offsets_nm[few], periods) - near_z, periods)
         heights = wrapped(phosphate_z - middle[:, None].astype(np.float32), periods[:, None].astype(np.float32))
-        above = heights > 0
-        lower, upper = ((heights * side).sum(axis=1) / np.maximum(side.sum(axis=1), 1) for side in (~above, above))
+        above = np.count_nonzero(heights > 0, axis=1)
+        lower = np.minimum(heights, 0).sum(axis=1) / np.maximum(heights.shape[1] - above, 1)
+        upper = np.maximum(heights, 0).sum(axis=1) / np.maximum(above, 1)
         return middle + lower, middle + upper
 
 

@@ -16,6 +16,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
+from engine.afm.structures.formats.xtc_triples import MOST_EXACT_BITS, added, digits, packings, put, triple
+
 SIDE_BY_SIDE = 6  # frames; enough to keep a core busy
 SPARE_BYTES = 128  # after each stream, so that the place is checked once for a run and not at every read
 
@@ -28,14 +30,13 @@ _STEP_RANGES = np.array(
     + [104031, 131072, 165140, 208063, 262144, 330280, 416127, 524287, 660561, 832255, 1048576, 1321122, 1664510]
     + [2097152, 2642245, 3329021, 4194304, 5284491, 6658042, 8388607, 10568983, 13316085, 16777216]
 )
-_STEP_RECIPROCALS = 1 / _STEP_RANGES
+_STEP_PACKINGS = packings(_STEP_RANGES, _STEP_RANGES, -(_STEP_RANGES[:, None] // 2))
 _LEVELS, _RUN_LENGTHS = len(_STEP_RANGES), 11
 _FLAGS = 64  # six bits. If the first is 0, it is the only one, and the length and the level stay as they were
 # Where a cursor's fields start. They have room for 8 million atoms, which is more than `limits.ATOMS`.
 _ATOM, _BIT = 10, 33
 _STATE_MASK, _ATOM_MASK = 2**_ATOM - 1, 2 ** (_BIT - _ATOM) - 1
 _RUNS_AT_ONCE = 256
-_MOST_EXACT_BITS = 48  # in floating point, where multiplying is several times quicker than dividing
 
 
 def _moves() -> np.ndarray:
@@ -51,16 +52,15 @@ _MOVES = _moves()
 
 
 class Wanted(NamedTuple):
-    """For each atom up to the last that is wanted: its place in the result or -1, and the next that is wanted."""
+    """The `atoms`, and how many of them come `before` each atom of the file, up to one past the last."""
 
-    slots: np.ndarray
-    following: np.ndarray
+    atoms: np.ndarray
+    before: np.ndarray
 
     @classmethod
     def of(cls, atoms: np.ndarray) -> "Wanted":
-        slots = np.full(atoms[-1] + 1, -1, np.int32)
-        slots[atoms] = np.arange(len(atoms))
-        return cls(slots, np.repeat(atoms.astype(np.int32), np.diff(atoms, prepend=-1)))
+        gaps = np.diff(atoms, prepend=-1, append=atoms[-1] + 1)
+        return cls(atoms.astype(np.int32), np.arange(len(gaps), dtype=np.int32).repeat(gaps))
 
 
 def unpack(
@@ -74,17 +74,15 @@ def unpack(
         (x.bit_length(), y.bit_length(), z.bit_length()) if (x | y | z) >> 24 else ((x * y * z).bit_length(), 0, 0)
         for x, y, z in ranges
     ]
-    terms = np.column_stack([low, ranges, bits, 8 * sizes]).astype(np.int64)
+    terms = np.column_stack([bits, 8 * sizes]).astype(np.int64)
     levels = headers["level"].astype(np.int64)
     cursors = np.where((levels >= _FIRST_LEVEL) & (levels < _LEVELS), levels * _RUN_LENGTHS, 0) + (8 * start << _BIT)
     with np.errstate(all="ignore"):
         units = 1 / headers["precision"].astype(np.float32)
-    for first in range(0, len(streams), SIDE_BY_SIDE):
-        own = slice(first, first + SIDE_BY_SIDE)
-        sound = _unpack(streams[own], terms[own], units[own], cursors[own], _MOVES, *wanted, out[own])
-        if sound < len(out[own]):
-            return first + sound
-    return len(out)
+    # The levels' rows come first, and then the frames'.
+    table = np.concatenate([_STEP_PACKINGS, packings(*np.array(ranges).T[1:], low)])
+    room = (np.empty(size, np.int64) for size in ((_RUNS_AT_ONCE + 1) * SIDE_BY_SIDE, 3 * SIDE_BY_SIDE, _RUNS_AT_ONCE))
+    return _unpack(streams, terms, table, units, cursors, _MOVES, *wanted, *room, out)
 
 
 @intrinsic
@@ -123,54 +121,64 @@ def _number(streams: np.ndarray, at: int, count: int) -> Any:
 
 
 @register_jitable(forceinline=True)
-def _triple(
-    streams: np.ndarray, at: int, count: int, range_y: int, range_z: int, per_y: float, per_z: float
-) -> tuple[int, int, int]:
-    """Three numbers that were packed as (x * range_y + y) * range_z + z."""
-    if count <= _MOST_EXACT_BITS:
-        packed = _number(streams, at, count)
-        rest, x = int((packed + 0.5) * per_z), int((packed + 0.5) * (per_y * per_z))
-        return x, rest - x * range_y, packed - rest * range_z
+def _packed(streams: np.ndarray, at: int, count: int, table: np.ndarray, row: int) -> Any:
+    """Three numbers that share `count` bits."""
+    if count <= MOST_EXACT_BITS:
+        return digits(_number(streams, at, count), table, row)
+    range_y, range_z = np.int64(table[row, 1, 1]), np.int64(table[row, 1, 2])
     high = _number(streams, at + 32, count - 32)
     low = (high % range_z) << 32 | _number(streams, at, 32)
     rest = (high // range_z) << 32 | low // range_z
-    return rest // range_y, rest % range_y, low % range_z
+    return _from_lows(rest // range_y, rest % range_y, low % range_z, table, row)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@register_jitable(forceinline=True)
+def _from_lows(x: int, y: int, z: int, table: np.ndarray, row: int) -> Any:
+    return triple(x + table[row, 2, 0], y + table[row, 2, 1], z + table[row, 2, 2])
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 def _unpack(
     streams: np.ndarray,
     terms: np.ndarray,
+    table: np.ndarray,
     units: np.ndarray,
     cursors: np.ndarray,
     moves: np.ndarray,
-    slots: np.ndarray,
-    following: np.ndarray,
+    atoms: np.ndarray,
+    before: np.ndarray,
+    trail: np.ndarray,
+    lanes: np.ndarray,
+    chosen: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    """At most `SIDE_BY_SIDE` frames. Spare lanes repeat the last, so that the inner loop has a fixed length."""
-    trail, lanes = np.empty((_RUNS_AT_ONCE + 1) * SIDE_BY_SIDE, np.int64), np.empty(3 * SIDE_BY_SIDE, np.int64)
-    for lane in range(SIDE_BY_SIDE):
-        frame = min(lane, len(streams) - 1)
-        trail[lane], lanes[3 * lane] = cursors[frame], terms[frame, 6] + terms[frame, 7] + terms[frame, 8] << _BIT
-        lanes[3 * lane + 1], lanes[3 * lane + 2] = terms[frame, 9], 8 * streams.shape[1] * frame
-    sound, unfinished = len(streams), True
-    while unfinished:
-        for step in range(_RUNS_AT_ONCE):
-            for lane in range(SIDE_BY_SIDE):
-                cursor = trail[step * SIDE_BY_SIDE + lane] + lanes[3 * lane]  # past the run's first atom
-                at = min(cursor >> _BIT, lanes[3 * lane + 1]) + lanes[3 * lane + 2]
-                move = moves[np.uintp((cursor & _STATE_MASK) * _FLAGS + _bits(streams, at, 6))]
-                trail[(step + 1) * SIDE_BY_SIDE + lane] = cursor + move
-        unfinished = False
-        for frame in range(sound):
-            if _atom_of(trail[frame]) >= len(slots):
-                continue
-            if not _unpack_runs(streams, frame, terms, units[frame], trail, slots, following, out):
-                sound = frame
-                break
-            trail[frame] = trail[_RUNS_AT_ONCE * SIDE_BY_SIDE + frame]
-            unfinished |= _atom_of(trail[frame]) < len(slots)
+    """`SIDE_BY_SIDE` frames at a time. Spare lanes repeat the last, so that the inner loop has a fixed length."""
+    sound, last = len(streams), len(before) - 1
+    for first in range(0, len(streams), SIDE_BY_SIDE):
+        for lane in range(SIDE_BY_SIDE):
+            frame = min(first + lane, len(streams) - 1)
+            trail[lane], lanes[3 * lane] = cursors[frame], terms[frame, 0] + terms[frame, 1] + terms[frame, 2] << _BIT
+            lanes[3 * lane + 1], lanes[3 * lane + 2] = terms[frame, 3], 8 * streams.shape[1] * frame
+        unfinished = True
+        while unfinished:
+            for step in range(_RUNS_AT_ONCE):
+                for lane in range(SIDE_BY_SIDE):
+                    cursor = trail[step * SIDE_BY_SIDE + lane] + lanes[3 * lane]  # past the run's first atom
+                    at = min(cursor >> _BIT, lanes[3 * lane + 1]) + lanes[3 * lane + 2]
+                    move = moves[np.uintp((cursor & _STATE_MASK) * _FLAGS + _bits(streams, at, 6))]
+                    trail[(step + 1) * SIDE_BY_SIDE + lane] = cursor + move
+            unfinished = False
+            for lane in range(min(SIDE_BY_SIDE, sound - first)):
+                if _atom_of(trail[lane]) >= last:
+                    continue
+                frame = first + lane
+                if not _unpack_runs(
+                    streams, frame, terms, table, units[frame], trail[lane:], atoms, before, chosen, out
+                ):
+                    sound = frame
+                    break
+                trail[lane] = trail[_RUNS_AT_ONCE * SIDE_BY_SIDE + lane]
+                unfinished |= _atom_of(trail[lane]) < last
     return sound
 
 
@@ -190,53 +198,46 @@ def _unpack_runs(
     streams: np.ndarray,
     frame: int,
     terms: np.ndarray,
+    table: np.ndarray,
     unit: float,
     trail: np.ndarray,
-    slots: np.ndarray,
-    following: np.ndarray,
+    atoms: np.ndarray,
+    before: np.ndarray,
+    chosen: np.ndarray,
     out: np.ndarray,
 ) -> bool:
-    """Put the wanted atoms along a frame's trail into `out`; False if the frame is damaged."""
-    row = np.uintp(frame)
-    low_x, low_y, low_z, _, range_y, range_z, bits_x, bits_y, bits_z, end = terms[row]
-    per_y, per_z, origin = 1 / range_y, 1 / range_z, frame * 8 * streams.shape[1]
-    target = following[_atom_of(trail[row])]
-    for step in range(_RUNS_AT_ONCE):
-        after = trail[np.uintp((step + 1) * SIDE_BY_SIDE + frame)]
-        next_atom = _atom_of(after)
-        if next_atom <= target:
-            continue
-        cursor = trail[np.uintp(step * SIDE_BY_SIDE + frame)]
+    """Put the wanted atoms along a frame's trail into `out`; False if the frame is damaged.
+
+    A run is unpacked up to its last wanted atom. One that is not wanted takes the place of the next that is.
+    """
+    bits_x, bits_y, bits_z, end = terms[frame, 0], terms[frame, 1], terms[frame, 2], terms[frame, 3]
+    origin, target, row = frame * 8 * streams.shape[1], frame * out.shape[1] * 3, _LEVELS + frame
+    count, passed = 0, before[np.uintp(_atom_of(trail[0]))]
+    for step in range(0, _RUNS_AT_ONCE * SIDE_BY_SIDE, SIDE_BY_SIDE):  # no branch, as none could be foreseen
+        reached = before[np.uintp(min(_atom_of(trail[np.uintp(step + SIDE_BY_SIDE)]), len(before) - 1))]
+        chosen[np.uintp(count)] = step + (np.int64(reached) << 32)
+        count, passed = count + (reached > passed), reached
+    for index in range(count):
+        step, last = np.uint32(chosen[index]), atoms[np.uintp((chosen[index] >> 32) - 1)]
+        cursor, after = trail[step], trail[np.uintp(step + SIDE_BY_SIDE)]
         if not _is_sound(cursor, after, end):
             return False
-        atom = _atom_of(cursor)
-        at, run = origin + (cursor >> _BIT), next_atom - atom - 1
+        atom, at = _atom_of(cursor), origin + (cursor >> _BIT)
         if bits_y == 0:
-            x, y, z = _triple(streams, at, bits_x, range_y, range_z, per_y, per_z)
+            start = _packed(streams, at, bits_x, table, row)
         else:
             x, y = _bits(streams, at, bits_x), _bits(streams, at + bits_x, bits_y)
-            z = _bits(streams, at + bits_x + bits_y, bits_z)
-        x, y, z = x + low_x, y + low_y, z + low_z
-        _put(x, y, z, unit, atom + min(run, 1), slots, row, out)  # the first two are stored swapped, which suits water
-        level = (cursor & _STATE_MASK) // _RUN_LENGTHS
-        size, per_size = _STEP_RANGES[np.uintp(level)], _STEP_RECIPROCALS[np.uintp(level)]
-        at, index = origin + (after >> _BIT) - run * level, atom
-        for member in range(run):
-            step_x, step_y, step_z = _triple(streams, at + member * level, level, size, size, per_size, per_size)
-            x, y, z = x + step_x - (size >> 1), y + step_y - (size >> 1), z + step_z - (size >> 1)
-            _put(x, y, z, unit, index, slots, row, out)
-            index = atom + member + 2
-        if next_atom >= len(slots):
-            return True
-        target = following[np.uintp(next_atom)]
-    last = trail[_RUNS_AT_ONCE * SIDE_BY_SIDE + frame]
-    return _is_sound(last, last, end)
-
-
-@register_jitable(forceinline=True)
-def _put(x: int, y: int, z: int, unit: float, atom: int, slots: np.ndarray, row: Any, out: np.ndarray) -> None:
-    if atom < len(slots) and slots[np.uintp(atom)] >= 0:
-        slot = np.uintp(slots[np.uintp(atom)])
-        out[row, slot, 0] = np.float32(x) * unit
-        out[row, slot, 1] = np.float32(y) * unit
-        out[row, slot, 2] = np.float32(z) * unit
+            start = _from_lows(x, y, _bits(streams, at + bits_x + bits_y, bits_z), table, row)
+        run, level = _atom_of(after) - atom - 1, (cursor & _STATE_MASK) // _RUN_LENGTHS
+        at, position = origin + (after >> _BIT) - run * level, start
+        if run:  # the first two are stored swapped, which suits water
+            position = added(position, _packed(streams, at, level, table, level))
+        put(out, target + 3 * before[np.uintp(atom)], position, unit)
+        if last > atom:
+            put(out, target + 3 * before[np.uintp(atom + 1)], start, unit)
+        for member in range(atom + 2, last + 1):
+            at += level
+            position = added(position, _packed(streams, at, level, table, level))
+            put(out, target + 3 * before[np.uintp(member)], position, unit)
+    final = trail[_RUNS_AT_ONCE * SIDE_BY_SIDE]
+    return passed == len(atoms) or _is_sound(final, final, end)
