@@ -4,7 +4,7 @@ from pathlib import Path
 
 import tifffile
 
-from engine.afm.formats import arrays, asd, bruker, gwyddion, igor, jpk, matlab, park, text, tiff
+from engine.afm.formats import arrays, asd, bruker, gwyddion, igor, jpk, park, text, tiff
 from engine.afm.formats.recording import Recording, refuse_force_data
 from engine.errors import InputError
 
@@ -43,9 +43,13 @@ def open_recording(path: Path, channel: str | None, frame_axis: str | None) -> R
     if start.startswith(b"PK\3\4"):
         return arrays.open_npz(path, channel, frame_axis)
     if start.startswith(b"MATLAB"):
-        return matlab.open_matlab(path, channel, frame_axis)
+        from engine.afm.formats.matlab import open_matlab  # HDF5 loads only for the files that need it
+
+        return open_matlab(path, channel, frame_axis)
     if start.startswith(b"\x89HDF"):
-        return jpk.open_jpk_movie(path, channel)
+        from engine.afm.formats.jpk_movie import open_jpk_movie
+
+        return open_jpk_movie(path, channel)
     if start.startswith((b"\\*File list", b"\\*EC File list", b"\\*Force file")):
         return bruker.open_bruker(path, channel)
     if start.startswith(b"GWYP"):

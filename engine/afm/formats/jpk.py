@@ -1,29 +1,23 @@
-"""JPK scans (.jpk and .jpk-qi-image, which are TIFFs) and movies (.h5-jpk)."""
+"""JPK scans (.jpk and .jpk-qi-image, which are TIFFs)."""
 
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import h5py
-import numpy as np
 import tifffile
 
-from engine.afm.formats.recording import Recording, check_shape, choose_channel, numbered, pixel_size
+from engine.afm.formats.recording import Recording, choose_channel, numbered, pixel_size
 from engine.afm.formats.tiff import MOST_CHANNELS, check_page
-from engine.errors import InputError
-from engine.storing.hdf5 import check_dataset, members
 
 FAST_SIZE_TAG, _SLOW_SIZE, _REFLECT = 0x8042, 0x8043, 0x8045
 _NAME, _RETRACE, _DEFAULT_SLOT = 0x8050, 0x8051, 0x8081
 # Each calibration slot repeats these tags, a fixed step further on.
 _SLOT_NAME, _UNIT, _MULTIPLIER, _OFFSET, _SLOT_STEP = 0x8090, 0x80A2, 0x80A4, 0x80A5, 0x30
-_REFLECTED = "position-pattern.grid.reflect"
 
 
 def open_jpk_scan(path: Path, channel: str | None) -> Recording:
     with tifffile.TiffFile(path) as tiff:
         scan, *pages = (page.aspage() for page in islice(tiff.pages, MOST_CHANNELS + 1))
-        names = numbered([_channel_name(page.tags[_NAME].value, bool(page.tags.valueof(_RETRACE))) for page in pages])
+        names = numbered([channel_name(page.tags[_NAME].value, bool(page.tags.valueof(_RETRACE))) for page in pages])
         index = choose_channel(names, channel)
         for page in pages:
             check_page(page, path)
@@ -44,64 +38,5 @@ def open_jpk_scan(path: Path, channel: str | None) -> Recording:
     )
 
 
-def open_jpk_movie(path: Path, channel: str | None) -> Recording:
-    with h5py.File(path, "r") as file:
-        if (measurement := members(file).get("Measurement_000")) is None:
-            raise InputError("it is an HDF5 file, but not a JPK movie.")
-        groups = [group for name, group in members(measurement).items() if name.startswith("Channel_")]
-        names = numbered([_channel_name(_text(g, "channel.name"), _text(g, "retrace") == "true") for g in groups])
-        index = choose_channel(names, channel)
-        group = groups[index]
-        stored_name = _text(group, "channel.name").casefold()
-        dataset = {name.casefold(): member for name, member in members(group).items()}[stored_name]
-        rows, columns, height, width = (
-            _number(measurement, f"position-pattern.grid.{side}length") for side in ("j", "i", "v", "u")
-        )
-        shape = (dataset.shape[1], int(rows), int(columns))
-        if dataset.shape[0] != shape[1] * shape[2]:
-            raise InputError(f"its header is damaged: {dataset.shape[0]} pixels do not make {rows:g} x {columns:g}.")
-        check_shape(shape)
-        _check_numbers(dataset)
-        step = -1 if _REFLECTED in measurement.attrs and _text(measurement, _REFLECTED).casefold() == "true" else 1
-        multiplier, offset = (_number(group, f"net-encoder.scaling.{name}") for name in ("multiplier", "offset"))
-        dataset_name, unit = dataset.name, _text(group, "net-encoder.scaling.unit.unit")
-        times_s = _start_times(measurement, shape[0])
-
-    def read(start: int, stop: int) -> np.ndarray:
-        with h5py.File(path, "r") as file:
-            return file[dataset_name][:, start:stop].T.reshape(-1, *shape[1:])[:, ::step] * multiplier + offset
-
-    return Recording(shape, read, pixel_size(height, width, shape, "m"), unit, names[index], names, times_s)
-
-
-def _start_times(measurement: h5py.Group, frames: int) -> np.ndarray | None:
-    about = members(measurement).get("meta-data")
-    times = members(about).get("start-times") if about else None
-    if times is None or times.size != frames:
-        return None
-    _check_numbers(times)
-    milliseconds = times[()].ravel()
-    return (milliseconds - milliseconds[0]) / 1000
-
-
-def _check_numbers(dataset: h5py.Dataset) -> None:
-    if dataset.dtype.kind not in "iuf":
-        raise InputError(f"it is damaged: {dataset.name} does not hold numbers.")
-    check_dataset(dataset)
-
-
-def _channel_name(name: str, retrace: bool) -> str:
+def channel_name(name: str, retrace: bool) -> str:
     return f"{name} (retrace)" if retrace else str(name)
-
-
-def _attribute(node: h5py.Group, name: str) -> Any:
-    return np.asarray(node.attrs[name]).item()
-
-
-def _number(node: h5py.Group, name: str) -> float:
-    return float(_attribute(node, name))
-
-
-def _text(node: h5py.Group, name: str) -> str:
-    value = _attribute(node, name)
-    return value.decode() if isinstance(value, bytes) else str(value)

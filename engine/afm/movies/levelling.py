@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from engine.afm.movies.images import LEAST_LEVELLED_SIDE, gaps_of, measured_blocks
 from engine.afm.movies.terraces import restore_terraces
@@ -13,6 +12,7 @@ from engine.afm.noise import noise_nm, robust_spread
 from engine.afm.recorded import LEVELLED, made_from
 from engine.afm.stack import Stack
 from engine.errors import InputError
+from engine.running.blas import blas_threads
 from engine.running.parallel import over_cores
 
 ORDERS = (0, 1, 2, 3)
@@ -56,7 +56,7 @@ def level(stack: Stack, levelling: Levelling = Levelling()) -> Stack:
     if levelled[0].size < _LEAST_PIXELS_FOR_THREADS or len(stack) == 1:
         run(0, len(stack))
     else:
-        with threadpool_limits(1, "blas"):  # its threads would fight with ours and treble the time
+        with blas_threads(1):  # its threads would fight with ours and treble the time
             over_cores(run, len(stack))
     return replace(stack, heights=levelled, missing=missing, recorded=made_from(stack, LEVELLED, levelling))
 

@@ -8,6 +8,8 @@ from engine.afm.registration.poses import Poses
 from engine.afm.registration.window import Window, find_window
 from engine.afm.stack import Stack
 from engine.errors import InputError
+from engine.running.blas import blas_threads
+from engine.running.parallel import over_cores
 from engine.running.progress import Progress, silent
 
 STARTS = 3
@@ -25,13 +27,14 @@ def register(stack: Stack, *, symmetry: int = 1, seed: int = 0, progress: Progre
     require_whole("symmetry", symmetry, 1, HIGHEST_SYMMETRY)
     require_whole("seed", seed, 0, LARGEST_SEED)
     order = content_order(stack, seed)
-    progress(0.0, "Finding the particles")
-    window = find_window(stack, order)
-    progress(0.2, "Building a reference")
-    reference = consensus(window, order, symmetry)
-    progress(0.5, "Registering the frames")
-    used = np.sort(order)
-    poses = match(window, used, reference[None], shift_rings=2).poses
+    with blas_threads(1):  # the cores share the frames, and its threads would fight with ours
+        progress(0.0, "Finding the particles")
+        window = find_window(stack, order)
+        progress(0.2, "Building a reference")
+        reference = consensus(window, order, symmetry)
+        progress(0.5, "Registering the frames")
+        used = np.sort(order)
+        poses = match(window, used, reference[None], shift_rings=2).poses
     return Poses.identity(len(stack)).replaced(used, _least_moved(poses, symmetry))
 
 
@@ -62,8 +65,8 @@ def consensus(window: Window, frames: np.ndarray, symmetry: int = 1) -> np.ndarr
     """A mean image of `frames`, which come in random order: the sharpest from a few single frames as starts."""
     few, many = frames[:START_FRAMES], frames[:REFERENCE_FRAMES]
     starts = window.view(few[:STARTS], window.centres.take(few[:STARTS]))
-    reference = max((_improved(window, few, start, symmetry, rounds=2) for start in starts), key=np.var)
-    return _improved(window, many, reference, symmetry, rounds=2)
+    tried = over_cores(lambda at, _: _improved(window, few, starts[at], symmetry, rounds=2), len(starts), chunk=1)
+    return _improved(window, many, max(tried, key=np.var), symmetry, rounds=2)
 
 
 def _improved(window: Window, frames: np.ndarray, reference: np.ndarray, symmetry: int, *, rounds: int) -> np.ndarray:

@@ -8,10 +8,11 @@ from engine.afm import offload
 from engine.afm.offload import costs
 from engine.afm.registration.poses import Poses
 from engine.afm.registration.window import Window
+from engine.running.parallel import over_cores
 
 ANGLES = 40
 RIVALS = 4  # the most peaks of the search that are refined for one frame
-FRAMES_AT_ONCE = 2048
+FRAMES_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +34,13 @@ def match(
     trials = Poses.rotations(ANGLES, shift_rings, window.radius_nm / 10)
     bank = np.concatenate([_level(window.moved(reference, trials)) for reference in references])
     origins = window.centres.take(frames) if around is None else around
-    parts = []
-    for start in range(0, len(frames), FRAMES_AT_ONCE):
-        run = slice(start, start + FRAMES_AT_ONCE)
-        parts.append(_match_some(window, frames[run], origins.take(run), references, bank, trials))
+    slopes = [_slopes(window, reference) for reference in references]
+
+    def match_run(start: int, stop: int) -> Matches:
+        run = slice(start, stop)
+        return _match_some(window, frames[run], origins.take(run), references, slopes, bank, trials)
+
+    parts = over_cores(match_run, len(frames), chunk=FRAMES_AT_ONCE)
     return Matches(
         np.concatenate([part.reference for part in parts]),
         Poses.joined([part.poses for part in parts]),
@@ -45,13 +49,19 @@ def match(
 
 
 def refine(
-    window: Window, frames: np.ndarray, poses: Poses, reference: np.ndarray, *, steps: int = 3
+    window: Window,
+    frames: np.ndarray,
+    poses: Poses,
+    reference: np.ndarray,
+    *,
+    steps: int = 3,
+    slopes: np.ndarray | None = None,
 ) -> tuple[Poses, np.ndarray]:
     """Improve poses that are nearly right, and return them with each frame's misfit.
 
     The slopes are the reference's, not the frame's, so noise does not pull poses towards or off whole pixels.
     """
-    slopes = _slopes(window, reference)
+    slopes = _slopes(window, reference) if slopes is None else slopes
     solver = np.linalg.pinv(slopes, rcond=1e-4).astype(np.float32)
     longest = 1.5 * window.stack.pixel_nm
     misfit = np.zeros(len(frames))
@@ -91,7 +101,13 @@ def _level(images: np.ndarray) -> np.ndarray:
 
 
 def _match_some(
-    window: Window, frames: np.ndarray, origins: Poses, references: np.ndarray, bank: np.ndarray, trials: Poses
+    window: Window,
+    frames: np.ndarray,
+    origins: Poses,
+    references: np.ndarray,
+    slopes: list[np.ndarray],
+    bank: np.ndarray,
+    trials: Poses,
 ) -> Matches:
     distance = _distances(_level(window.view(frames, origins)), bank).reshape(len(frames), len(references), -1, ANGLES)
     by_angle = distance.min(axis=2)
@@ -100,7 +116,7 @@ def _match_some(
     ranked = np.argsort(peaks, axis=1)[:, :RIVALS]
     scores = np.take_along_axis(peaks, ranked, axis=1)
     # The search's own coarseness can cost a peak about this much, so any peak within it may be the best.
-    slack = max((_slopes(window, reference) ** 2).sum() for reference in references) * (window.radius_nm / 20) ** 2
+    slack = max((each**2).sum() for each in slopes) * (window.radius_nm / 20) ** 2
     frame, rank = np.nonzero(scores <= scores[:, :1] + slack / 2)
     reference, angle = np.divmod(ranked[frame, rank], ANGLES)
     shift = distance[frame, reference, :, angle].argmin(axis=1)
@@ -109,7 +125,9 @@ def _match_some(
     misfit = np.empty(len(frame))
     for index in np.unique(reference):
         own = np.flatnonzero(reference == index)
-        refined, misfit[own] = refine(window, frames[frame[own]], poses.take(own), references[index])
+        refined, misfit[own] = refine(
+            window, frames[frame[own]], poses.take(own), references[index], slopes=slopes[index]
+        )
         poses = poses.replaced(own, refined)
     order = np.lexsort((misfit, frame))
     best = order[np.searchsorted(frame[order], np.arange(len(frames)))]

@@ -1,15 +1,18 @@
 """Reading frames at rotated and shifted positions, and smoothing or shrinking them."""
 
+import math
 from dataclasses import replace
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from engine.afm.registration.poses import Poses
 from engine.afm.stack import Stack
 from engine.running.parallel import over_cores
+from engine.running.simd import WIDTH, Vector, load, load_fours, spread, store, where
 
-PIXELS_AT_ONCE = 2**21
+PIXELS_AT_ONCE = 2**18
 
 
 def apply_poses(stack: Stack, poses: Poses, *, fill_nm: float | None = None) -> Stack:
@@ -38,7 +41,7 @@ def mean_at(stack: Stack, frames: np.ndarray, poses: Poses, points_nm: np.ndarra
         covered = ~np.isnan(values)
         return np.array([values.sum(axis=0, where=covered), covered.sum(axis=0)])
 
-    total, count = np.sum(over_cores(totals, len(frames), chunk=max(1, PIXELS_AT_ONCE // 8 // len(points_nm))), axis=0)
+    total, count = np.sum(over_cores(totals, len(frames), chunk=max(1, PIXELS_AT_ONCE // len(points_nm))), axis=0)
     mean = total / np.maximum(count, 1)
     if count.any():
         mean[count == 0] = np.percentile(mean[count > 0], 10)
@@ -58,6 +61,10 @@ def sample(
 
     A point outside its frame gets `fill`: one height, or one for each point.
     """
+    if len(points_nm) < WIDTH:
+        repeated = np.arange(WIDTH) % len(points_nm)
+        fills = np.broadcast_to(fill, len(points_nm))[repeated]
+        return sample(stack, frames, poses, points_nm[repeated], fills)[:, : len(points_nm)]
     radians = np.radians(poses.angle_deg)
     centre = (np.array(stack.heights.shape[:0:-1]) - 1) / 2
     motion = np.column_stack([np.cos(radians), np.sin(radians), poses.shift_nm / stack.pixel_nm + centre])
@@ -69,59 +76,52 @@ def sample(
     heights.flags.writeable = False  # one compiled signature, whether or not the stack is read-only
 
     def run(start: int, stop: int) -> None:
-        _sample(heights, indices[start:stop], motion[start:stop], points, fills, values[start:stop])
+        padded = np.empty((heights.shape[1] + 4, heights.shape[2] + 4), np.float32)
+        _sample(heights, indices[start:stop], motion[start:stop], points, fills, padded, values[start:stop])
 
-    over_cores(run, len(indices), chunk=max(1, 2**17 // len(points_nm)))
+    over_cores(run, len(indices), chunk=max(1, PIXELS_AT_ONCE // len(points_nm)))
     return values
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"}, inline="always")
-def _cubic_weights(t: np.float32) -> tuple[np.float32, np.float32, np.float32, np.float32]:
+@register_jitable(forceinline=True)
+def _cubic_weights(t: Vector) -> Vector:
     """Keys' interpolation weights for the four pixels around a fraction `t`."""
-    half, one = np.float32(0.5), np.float32(1)
-    rest = one - t
-    first, last = -half * t * rest * rest, -half * t * t * rest
+    rest = 1 - t
+    first, last = -0.5 * t * rest * rest, -0.5 * t * t * rest
     return first, rest - first - first + last, t - last - last + first, last
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
+@numba.njit(cache=True, nogil=True, _nrt=False)
 def _sample(
-    heights: np.ndarray, frames: np.ndarray, motion: np.ndarray, points: np.ndarray, fill: np.ndarray, out: np.ndarray
+    heights: np.ndarray,
+    frames: np.ndarray,
+    motion: np.ndarray,
+    points: np.ndarray,
+    fill: np.ndarray,
+    padded: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    rows, cols = heights.shape[1], heights.shape[2]
-    # A border of repeated pixels lets every point read a 4 x 4 block without a check.
-    stride = cols + 4
-    padded = np.empty((rows + 4) * stride, np.float32)
-    count = points.shape[1]
-    corner, weights = np.empty(count, np.int32), np.empty((8, count), np.float32)
-    low, right, top = np.float32(-0.5), np.float32(cols - 0.5), np.float32(rows - 0.5)
+    """`padded` takes a frame with a border of repeated pixels, so that every point reads 4 x 4 without a check."""
+    rows, cols, stride, count = heights.shape[1], heights.shape[2], padded.shape[1], points.shape[1]
     for index in range(len(frames)):
-        if index == 0 or frames[index] != frames[index - 1]:
-            for row in range(rows + 4):
-                source, target = heights[frames[index], min(max(row - 2, 0), rows - 1)], padded[row * stride :]
-                for col in range(cols):
-                    target[col + 2] = source[col]
-                target[0] = target[1] = source[0]
-                target[cols + 2] = target[cols + 3] = source[cols - 1]
+        for row in range(rows + 4 if index == 0 or frames[index] != frames[index - 1] else 0):
+            source, target = heights[frames[index], min(max(row - 2, 0), rows - 1)], padded[row]
+            for col in range(cols):
+                target[col + 2] = source[col]
+            target[0] = target[1] = source[0]
+            target[cols + 2] = target[cols + 3] = source[cols - 1]
         cos, sin, dx, dy = motion[index, 0], motion[index, 1], motion[index, 2], motion[index, 3]
-        for point in range(count):
-            x = cos * points[0, point] - sin * points[1, point] + dx
-            y = sin * points[0, point] + cos * points[1, point] + dy
-            inside = (x >= low) & (x <= right) & (y >= low) & (y <= top)
-            left, below = np.floor(x), np.floor(y)
-            corner[point] = (np.int32(below) + 1) * stride + np.int32(left) + 1 if inside else -1
-            weights[0, point], weights[1, point], weights[2, point], weights[3, point] = _cubic_weights(x - left)
-            weights[4, point], weights[5, point], weights[6, point], weights[7, point] = _cubic_weights(y - below)
-        for point in range(count):
-            value = fill[point]
-            if corner[point] >= 0:
-                value = np.float32(0)
-                for row in range(4):
-                    line = np.float32(0)
-                    for col in range(4):
-                        line += weights[col, point] * padded[np.uint32(corner[point] + row * stride + col)]
-                    value += weights[4 + row, point] * line
-            out[index, point] = value
+        for step in range(0, count, WIDTH):
+            at = min(step, count - WIDTH)  # the last few overlap those before
+            across, up = load(points, at), load(points, count + at)
+            x, y = cos * across - sin * up + dx, sin * across + cos * up + dy
+            inside = (x >= -0.5) & (cols - 0.5 >= x) & (y >= -0.5) & (rows - 0.5 >= y)
+            left, below = where(inside, math.floor(x), 0), where(inside, math.floor(y), 0)
+            along_x, along_y, value = _cubic_weights(x - left), _cubic_weights(y - below), spread(0)
+            for row in range(4):
+                a, b, c, d = load_fours(padded, (row + 1) * stride + 1, stride, below, left)
+                value = value + along_y[row] * (a * along_x[0] + b * along_x[1] + c * along_x[2] + d * along_x[3])
+            store(out, index * count + at, where(inside, value, load(fill, at)))
 
 
 def gaussian_weights(to_nm: np.ndarray, from_nm: np.ndarray, sigma_nm: float) -> np.ndarray:
@@ -134,11 +134,13 @@ def gaussian_weights(to_nm: np.ndarray, from_nm: np.ndarray, sigma_nm: float) ->
 def filtered(heights: np.ndarray, along_y: np.ndarray, along_x: np.ndarray) -> np.ndarray:
     """Each frame multiplied by a matrix along each axis."""
     result = np.empty((len(heights), len(along_y), len(along_x)), np.float32)
-    step = max(1, PIXELS_AT_ONCE // heights[0].size)
-    for start in range(0, len(heights), step):
-        part = heights[start : start + step]
+
+    def run(start: int, stop: int) -> None:
+        part = heights[start:stop]
         narrowed = (part.reshape(-1, part.shape[2]) @ along_x.T).reshape(len(part), part.shape[1], -1)
-        np.matmul(along_y, narrowed, out=result[start : start + step])
+        np.matmul(along_y, narrowed, out=result[start:stop])
+
+    over_cores(run, len(heights), chunk=max(1, PIXELS_AT_ONCE // heights[0].size))
     return result
 
 

@@ -8,6 +8,7 @@ from engine.afm.registration.poses import Poses
 from engine.afm.registration.resampling import coarsened, filtered, gaussian_weights, grid_points, mean_at, sample
 from engine.afm.stack import Stack
 from engine.afm.subpixel import vertex
+from engine.running.parallel import over_cores
 
 WIDEST = 37  # pixels across the disc; finer images are averaged down to this
 SURVEY_SIDE = 64
@@ -95,16 +96,17 @@ def _blob_centres(stack: Stack, background: float, radius: float) -> Poses:
         for side in (rows, cols)
     )
     level = background * np.outer(along_y.sum(axis=1), along_x.sum(axis=1))
-    tops = []
-    for start in range(0, len(stack), 2048):
-        blobs = filtered(stack.heights[start : start + 2048], along_y.astype(np.float32), along_x.astype(np.float32))
+
+    def tops(start: int, stop: int) -> np.ndarray:
+        blobs = filtered(stack.heights[start:stop], along_y.astype(np.float32), along_x.astype(np.float32))
         blobs -= level
         each = np.arange(len(blobs))
         y, x = np.divmod(blobs[:, 1:-1, 1:-1].reshape(len(blobs), -1).argmax(axis=1), cols)
         across = [blobs[each, y + 1, x + step] for step in range(3)]
         up = [blobs[each, y + step, x + 1] for step in range(3)]
-        tops.append(np.column_stack([x + vertex(*across) - (cols - 1) / 2, y + vertex(*up) - (rows - 1) / 2]))
-    return Poses(np.zeros(len(stack)), np.concatenate(tops) * stack.pixel_nm)
+        return np.column_stack([x + vertex(*across) - (cols - 1) / 2, y + vertex(*up) - (rows - 1) / 2])
+
+    return Poses(np.zeros(len(stack)), np.concatenate(over_cores(tops, len(stack), chunk=256)) * stack.pixel_nm)
 
 
 def _extent_nm(raised_mean: np.ndarray, points_nm: np.ndarray, pixel_nm: float) -> float:

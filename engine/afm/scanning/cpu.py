@@ -17,7 +17,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from engine.afm.scanning.contact import Cone, contact
-from engine.afm.simd import (
+from engine.running.simd import (
     TILE,
     TILE_ROWS,
     WIDTH,
@@ -27,7 +27,7 @@ from engine.afm.simd import (
     largest,
     load,
     load_axis,
-    load_rows,
+    load_fours,
     load_tile,
     packed,
     spread,
@@ -173,7 +173,7 @@ def _drop_buried(lists: np.ndarray, count: int, highest: np.ndarray, cone: Cone)
                 highest[column, field] = lists[field, atom]
     end = 0
     for step in range(0, count, WIDTH):
-        atoms, top = _atoms(lists, step), load_rows(highest, load(lists, columns + step))
+        atoms, top = _atoms(lists, step), load_fours(highest, 0, 4, load(lists, columns + step), spread(0))
         dx, dy, wider = atoms[0] - top[0], atoms[1] - top[1], atoms[3] - top[3]
         depth = top[2] - atoms[2] - max(wider, wider * cone[0])
         spare = _footprint(atoms[2] + depth, atoms[3], cone) - _footprint(atoms[2], atoms[3], cone)

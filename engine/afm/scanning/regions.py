@@ -13,9 +13,9 @@ from engine import limits
 from engine.afm.scanning.contact import cone_of
 from engine.afm.scanning.cpu import COLUMN_NM, FARTHEST_NM, scan_region
 from engine.afm.scanning.geometry import Grid, Tip
-from engine.afm.simd import TILE, WIDTH
 from engine.errors import InputError
 from engine.running.parallel import CORES, over_cores
+from engine.running.simd import TILE, WIDTH
 
 _WORTH_A_THREAD = 8_000  # atoms over all frames; eight pixels cost about as much as one
 _LARGEST_BLOCK = 2**18  # atoms

@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from engine.afm.sharpening.bicubic import Weights, cubic_weights, interpolate
-from engine.afm.simd import (
+from engine.running.simd import (
     WIDTH,
     Vector,
     count_true,

@@ -5,6 +5,7 @@ import math
 import cv2
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from engine.afm.noise import noise_nm
 from engine.afm.sharpening.peaks import Peaks, unusable_heights
@@ -78,16 +79,28 @@ def _maxima(heights: np.ndarray, kernel: np.ndarray, least_rise_nm: float, shoul
     tall = cv2.sepFilter2D(tall, -1, kernel, kernel)
     smooth = tall.reshape(frames, -1, cols)
     searched = cv2.filter2D(tall, -1, _CURVATURE).reshape(smooth.shape) if shoulders else smooth
-    medians = np.sort(smooth[:, gap : gap + rows].reshape(frames, -1), axis=1)[:, rows * cols // 2]
-    return _listed(searched, smooth, gap, np.maximum(medians + least_rise_nm, 0).astype(np.float32), shoulders)
+    middle = rows * cols // 2
+    medians = np.partition(smooth[:, gap : gap + rows].reshape(frames, -1), middle, axis=1)[:, middle]
+    floors = np.maximum(medians + least_rise_nm, 0).astype(np.float32)
+    found = np.empty((frames * (rows // 2 + 1) * (cols // 2 + 1), 4))
+    return found[: _list(searched, smooth, gap, floors, shoulders, np.zeros(cols, bool), found)].copy()
 
 
-@numba.njit(cache=True, nogil=True)
-def _listed(searched: np.ndarray, smooth: np.ndarray, gap: int, floors: np.ndarray, shoulders: bool) -> np.ndarray:
-    """The maxima of `searched` at which `smooth` is above its frame's floor. Frames have `gap` spare rows each side."""
-    frames, rows, cols = len(smooth), smooth.shape[1] - 2 * gap, smooth.shape[2]
-    found, count = np.empty((frames * (rows // 2 + 1) * (cols // 2 + 1), 4)), 0
-    is_top = np.zeros(cols, np.bool_)
+@numba.njit(cache=True, nogil=True, _nrt=False)
+def _list(
+    searched: np.ndarray,
+    smooth: np.ndarray,
+    gap: int,
+    floors: np.ndarray,
+    shoulders: bool,
+    is_top: np.ndarray,
+    found: np.ndarray,
+) -> int:
+    """Put in `found`, and count, the maxima of `searched` at which `smooth` is above its frame's floor.
+
+    Frames have `gap` spare rows on each side.
+    """
+    frames, rows, cols, count = len(smooth), smooth.shape[1] - 2 * gap, smooth.shape[2], 0
     for frame in range(frames):
         image, heights, floor = searched[frame, gap : gap + rows], smooth[frame, gap : gap + rows], floors[frame]
         for row in range(1, rows - 1):
@@ -109,10 +122,10 @@ def _listed(searched: np.ndarray, smooth: np.ndarray, gap: int, floors: np.ndarr
                     # The slope is constant on a shoulder, and falls to nothing on the way to a top.
                     found[count, 3] = level[col] + (slope_x * x + slope_y * y) / (2 if shoulders else 4)
                     count += 1
-    return found[:count].copy()
+    return count
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@register_jitable
 def _vertex(image: np.ndarray, row: int, col: int) -> tuple[float, float]:
     """The offset of the top of the quadratic surface through a pixel and its eight neighbours."""
     top, west, east = 1.0 * image[row, col], 1.0 * image[row, col - 1], 1.0 * image[row, col + 1]  # as float64

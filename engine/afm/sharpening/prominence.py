@@ -8,15 +8,18 @@ def maxima_and_saddles(image: np.ndarray, floor: float) -> tuple[np.ndarray, np.
     """Flat indices of the maxima above `floor`, highest first, and of their saddles; -1 for a saddle under it."""
     flat = image.ravel()
     above = np.flatnonzero(flat > floor)
-    return _flood(above[np.argsort(-flat[above])], *image.shape)
+    island = np.full((image.shape[0] + 2) * (image.shape[1] + 2), -1, np.int32)
+    tops, saddles, joined = np.empty((3, len(above)), np.intp)
+    count = _flood(above[np.argsort(-flat[above])], image.shape[1], island, tops, saddles, joined)
+    return tops[:count], saddles[:count]
 
 
-@numba.njit(cache=True, nogil=True)
-def _flood(order: np.ndarray, rows: int, cols: int) -> tuple[np.ndarray, np.ndarray]:
-    """Lower a water level through the pixels in `order`. Where two islands meet, the lower one ends."""
+@numba.njit(cache=True, nogil=True, _nrt=False)
+def _flood(
+    order: np.ndarray, cols: int, island: np.ndarray, tops: np.ndarray, saddles: np.ndarray, joined: np.ndarray
+) -> int:
+    """Lower a water level through the pixels in `order`, and count the islands. Where two meet, the lower one ends."""
     stride = cols + 2
-    island = np.full((rows + 2) * stride, -1, np.int32)
-    tops, saddles, joined = np.empty_like(order), np.empty_like(order), np.empty_like(order)
     count = 0
     for pixel in order:
         at, own = (pixel // cols + 1) * stride + pixel % cols + 1, count
@@ -34,4 +37,4 @@ def _flood(order: np.ndarray, rows: int, cols: int) -> tuple[np.ndarray, np.ndar
             tops[count], saddles[count], joined[count] = pixel, -1, count
             count += 1
         island[at] = own
-    return tops[:count], saddles[:count]
+    return count

@@ -33,12 +33,13 @@ def accumulated(xy_nm: np.ndarray, grid: Stack, *weights: np.ndarray) -> np.ndar
     """
     rows, cols = grid.heights.shape[1:]
     pixels = np.ascontiguousarray(xy_nm / grid.pixel_nm + ((cols + 1) / 2, (rows + 1) / 2), float)
-    return _shared(pixels, np.array(weights, float), rows + 2, cols + 2)[:, 1:-1, 1:-1].astype(np.float32)
+    _share(pixels, np.array(weights, float), images := np.zeros((len(weights), rows + 2, cols + 2)))
+    return images[:, 1:-1, 1:-1].astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True)
-def _shared(pixels: np.ndarray, weights: np.ndarray, rows: int, cols: int) -> np.ndarray:
-    images = np.zeros((len(weights), rows, cols))
+@numba.njit(cache=True, nogil=True, _nrt=False)
+def _share(pixels: np.ndarray, weights: np.ndarray, images: np.ndarray) -> None:
+    _, rows, cols = images.shape
     for point in range(len(pixels)):
         x, y = pixels[point, 0], pixels[point, 1]
         if 0 <= x < cols - 1 and 0 <= y < rows - 1:
@@ -48,7 +49,6 @@ def _shared(pixels: np.ndarray, weights: np.ndarray, rows: int, cols: int) -> np
                 for line, part in ((row, weights[image, point] - north), (row + 1, north)):
                     images[image, line, col] += part * (col + 1 - x)
                     images[image, line, col + 1] += part * (x - col)
-    return images
 
 
 def render(density: np.ndarray, mean: Stack, sigma_nm: float) -> Stack:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 from engine.afm.registration import Poses, apply_poses
 from engine.afm.registration.poses import rotated

@@ -44,7 +44,6 @@ def follow_states(
     return likeliest[back], context[back]
 
 
-@numba.njit(cache=True, nogil=True)
 def _forward_backward(
     likelihood: np.ndarray, steps: np.ndarray, chances: np.ndarray, shares: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -53,7 +52,24 @@ def _forward_backward(
     # Over a gap the state is forgotten at the chain's mean rate, and a new record has forgotten it altogether.
     memory = min(max((np.trace(chances) - 1) / (count - 1), 0.0), 1.0)
     kept = np.where(steps > 0, memory ** np.maximum(steps - 1, 0.0), 0.0)
-    before, known = np.empty((frames, count)), np.empty((frames, count))
+    before, known, switches = np.empty((frames, count)), np.empty((frames, count)), np.zeros((count, count))
+    _sweep(likelihood, kept, chances, shares, before, known, np.ones(count), np.empty(count), switches)
+    return before, switches
+
+
+@numba.njit(cache=True, nogil=True, _nrt=False)
+def _sweep(
+    likelihood: np.ndarray,
+    kept: np.ndarray,
+    chances: np.ndarray,
+    shares: np.ndarray,
+    before: np.ndarray,
+    known: np.ndarray,
+    after: np.ndarray,
+    onward: np.ndarray,
+    switches: np.ndarray,
+) -> None:
+    frames, count = likelihood.shape
     for frame in range(frames):
         total = 0.0
         for to in range(count):
@@ -65,7 +81,6 @@ def _forward_backward(
             total += known[frame, to]
         for to in range(count):
             known[frame, to] /= total
-    switches, after, onward = np.zeros((count, count)), np.ones(count), np.empty(count)
     for frame in range(frames - 1, -1, -1):
         total, evidence, afresh = 0.0, 0.0, 0.0
         for to in range(count):
@@ -81,4 +96,3 @@ def _forward_backward(
                 path = kept[frame] * chances[source, to] * onward[to] / evidence
                 after[source] += path
                 switches[source, to] += known[frame - 1, source] * path
-    return before, switches

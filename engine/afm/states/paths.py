@@ -1,8 +1,6 @@
 """Each state's main continuous motion, as a coordinate: a principal curve, or a slower mode."""
 
 import numpy as np
-from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
-from scipy.spatial.distance import cdist
 
 from engine.afm.states.curves import along_curve
 from engine.afm.states.mixture import whitening
@@ -71,14 +69,20 @@ def _isomap(points: np.ndarray) -> np.ndarray:
         nearest = _nearest(fitted, nodes)
         members = (nearest == np.unique(nearest)[:, None]).astype(np.float32)
         nodes = members @ fitted / members.sum(axis=1, keepdims=True)
-    distance = cdist(nodes, nodes)
+    distance = np.linalg.norm(nodes.astype(float)[:, None] - nodes, axis=2)
     linked = distance.argsort(axis=1).argsort(axis=1) <= _NEIGHBOURS
-    linked |= minimum_spanning_tree(distance).toarray() > 0
-    squares = shortest_path(distance * linked, directed=False) ** 2
-    squares = np.where(np.isfinite(squares), squares, distance**2)
+    linked |= linked.T | (distance == _best_paths(distance, np.maximum))  # the minimum spanning tree
+    squares = _best_paths(np.where(linked, distance, np.inf), np.add) ** 2
     squares -= squares.mean(axis=0)
     squares -= squares.mean(axis=1, keepdims=True)
     return np.linalg.eigh(-squares)[1][_nearest(points, nodes), -1]
+
+
+def _best_paths(lengths: np.ndarray, join: np.ufunc) -> np.ndarray:
+    """Floyd and Warshall's least sum, or least maximum, of the lengths along a path. SciPy's takes longer to load."""
+    for node in range(len(lengths)):
+        lengths = np.minimum(lengths, join.outer(lengths[:, node], lengths[node]))
+    return lengths
 
 
 def _nearest(points: np.ndarray, nodes: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from engine.afm.left_out import left_out_notes
 from engine.afm.recorded import RECOUNTED, SORTED
@@ -17,6 +16,7 @@ from engine.afm.states.result import NO_STATE, Clustering
 from engine.afm.states.sequence import if_ordered
 from engine.afm.states.settings import ClusterSettings
 from engine.errors import InputError, naming
+from engine.running.blas import blas_threads
 from engine.running.progress import Progress, silent
 
 FRAMES_PER_STATE = 5
@@ -38,7 +38,7 @@ def sort_usable_frames(stack: Stack, settings: ClusterSettings, progress: Progre
         frames, original = prepared.frames, prepared.original
         _check_count(settings.states, len(frames.order))
     # The matrices are small, and a second thread only waits.
-    with threadpool_limits(1, "blas"):
+    with blas_threads(1):
         if settings.method == "auto":
             found = auto.sort_automatically(frames, settings.states, progress)
         else:
@@ -75,7 +75,7 @@ def with_count(clustering: Clustering, count: int) -> Clustering:
     if count == clustering.count:
         return clustering
     features = clustering.features[clustering.order]
-    with threadpool_limits(1, "blas"):
+    with blas_threads(1):
         if settings.method == "auto":
             own = clustering.distinct
             labels = auto.find_basins(clustering.features[own], count, clustering.moments_of(own)).labels(features)

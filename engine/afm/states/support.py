@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from engine.afm.registration import registered_mean
 from engine.afm.stack import Stack
@@ -12,6 +11,7 @@ from engine.afm.states.result import Clustering
 from engine.afm.states.robustness import jaccard_indices
 from engine.afm.states.sequence import in_time, records
 from engine.afm.states.thresholds import FOLLOWS_SHARE, RECURS_JACCARD, ROTATES_DEG, WANDERS_PIXELS
+from engine.running.blas import blas_threads
 
 RESAMPLINGS = 5
 _BLOCKS = 20
@@ -75,7 +75,7 @@ def _named(states: np.ndarray) -> str:
 
 def state_support(stack: Stack, clustering: Clustering) -> Support:
     """Test every state. This searches the frames again five times, and takes about as long as sorting aligned ones."""
-    with threadpool_limits(1, "blas"):
+    with blas_threads(1):
         return Support(_recurrence(clustering), _explained(stack, clustering), clustering.offered)
 
 

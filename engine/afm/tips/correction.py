@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from engine.afm.registration import Poses, register
 from engine.afm.scanning.geometry import Tip
@@ -14,6 +13,7 @@ from engine.afm.tips.morphology import dilate, tip_shape
 from engine.afm.tips.parachuting import with_skirts
 from engine.afm.tips.survey import on_support, spread_over
 from engine.afm.tips.template import Template, in_poses, moved
+from engine.running.blas import blas_threads
 
 COMPONENTS = 8  # of the model that fills hidden pixels: enough for a few states and their motions
 ROUNDS = (0, COMPONENTS, COMPONENTS)  # components in each; the first model is the mean, which leftovers cannot bend
@@ -48,7 +48,7 @@ def restore_frames(stack: Stack, diagnosis: TipDiagnosis, *, aligned: bool = Fal
     """
     if diagnosis.sound:
         return Restored(stack, stack)
-    with threadpool_limits(1, "blas"):
+    with blas_threads(1):
         single, hidden = _without_ghosts(stack, diagnosis, aligned)
         alike = single
         if falls := [stretch.parachuting for stretch in diagnosis.stretches if stretch.parachuting]:

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from engine.afm.stack import Stack
 from engine.afm.tips import thresholds
@@ -13,6 +12,7 @@ from engine.afm.tips.faults import Examination
 from engine.afm.tips.findings import Stretch, TipDiagnosis
 from engine.afm.tips.steps import find_steps, volume_jump
 from engine.errors import InputError
+from engine.running.blas import blas_threads
 
 
 def diagnose_tip(stack: Stack) -> TipDiagnosis:
@@ -59,7 +59,7 @@ def diagnose_tip(stack: Stack) -> TipDiagnosis:
         return change_at(start, step, stop) or change_at(step - near, step, step + near)
 
     # The matrices are small, and a second thread only waits.
-    with threadpool_limits(1, "blas"):
+    with blas_threads(1):
         steps = find_steps(stack, used, moment)
         while True:
             edges = [0, *sorted(steps), len(moments)]

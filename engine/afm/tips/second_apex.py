@@ -25,8 +25,10 @@ def best_apex(survey: Survey) -> tuple[SecondApex, float]:
     tested = np.column_stack(np.unravel_index(raised[:: len(raised) // _TESTED_PIXELS + 1], heights.shape))
     padded = np.pad(heights, ((0, 0), (reach, reach), (reach, reach)), "edge")
     depths = np.array(thresholds.APEX_DEPTHS, np.float32) * np.float32(survey.top_nm)
-    losses = _losses(padded, np.ascontiguousarray(tested), reach, depths, np.float32(survey.margin_nm))
-    losses = losses.reshape(len(depths), -1) / len(tested) + _least_loss(survey)
+    losses = np.zeros((len(depths), (2 * reach + 1) ** 2), np.float32)
+    room = np.empty((2, losses.shape[1]), np.float32)
+    _add_losses(padded, np.ascontiguousarray(tested), reach, depths, np.float32(survey.margin_nm), *room, losses)
+    losses = losses / len(tested) + _least_loss(survey)
 
     y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
     distance = np.hypot(x, y)
@@ -52,17 +54,26 @@ def _least_loss(survey: Survey) -> float:
     return (thresholds.MODEL_ERROR * survey.top_nm) ** 2 + (survey.noise_nm / 2) ** 2
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _losses(padded: np.ndarray, tested: np.ndarray, reach: int, depths: np.ndarray, margin: np.float32) -> np.ndarray:
+@numba.njit(cache=True, nogil=True, fastmath=True, _nrt=False)
+def _add_losses(
+    padded: np.ndarray,
+    tested: np.ndarray,
+    reach: int,
+    depths: np.ndarray,
+    margin: np.float32,
+    ahead: np.ndarray,
+    behind: np.ndarray,
+    losses: np.ndarray,
+) -> None:
     side = 2 * reach + 1
-    losses = np.zeros((len(depths), side * side), np.float32)
-    ahead, behind = np.empty(side * side, np.float32), np.empty(side * side, np.float32)
-    for frame, row, col in tested:
+    for pixel in range(len(tested)):
+        frame, row, col = tested[pixel, 0], tested[pixel, 1], tested[pixel, 2]
         height = padded[frame, row + reach, col + reach] - margin
         for y in range(side):
             for x in range(side):
                 ahead[y * side + x] = behind[(side - y) * side - x - 1] = height - padded[frame, row + y, col + x]
-        for index, depth in enumerate(depths):
+        for index in range(len(depths)):
+            depth = depths[index]
             for at in range(side * side):
-                losses[index, at] += max(min(ahead[at] - depth, behind[at] + depth), np.float32(0)) ** 2
-    return losses
+                failure = max(min(ahead[at] - depth, behind[at] + depth), np.float32(0))
+                losses[index, at] += failure * failure

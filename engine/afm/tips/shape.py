@@ -10,7 +10,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from engine.afm.noise import noise_nm
 from engine.afm.registration.resampling import coarsened
@@ -20,6 +19,7 @@ from engine.afm.tips import thresholds
 from engine.afm.tips.findings import SecondApex, Stretch, TipDiagnosis
 from engine.afm.tips.morphology import dilate, erode, tip_shape
 from engine.afm.tips.survey import on_support, spread_over, survey_of
+from engine.running.blas import blas_threads
 
 _OPENED_PIXELS = 30_000
 _FURTHEST = 24  # pixels from an apex
@@ -52,7 +52,7 @@ class TipShape:
 def reconstruct_tips(stack: Stack, diagnosis: TipDiagnosis) -> tuple[TipShape | None, ...]:
     """A shape for each stretch; None for one in which nothing is sharp enough, above the noise, to bound it."""
     members = (np.flatnonzero((diagnosis.stretch == at) & stack.usable) for at in range(len(diagnosis.stretches)))
-    with threadpool_limits(1, "blas"):
+    with blas_threads(1):
         return tuple(_reconstruct(stack, *each) for each in zip(members, diagnosis.stretches, strict=True))
 
 

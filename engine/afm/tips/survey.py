@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 from engine.afm.noise import noise_nm
 from engine.afm.registration.poses import Poses

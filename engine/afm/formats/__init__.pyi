@@ -1,0 +1,10 @@
+from .calibration import FIRST_ROWS as FIRST_ROWS
+from .calibration import FRAME_AXES as FRAME_AXES
+from .calibration import HEIGHT_UNITS as HEIGHT_UNITS
+from .detection import STACK_SUFFIXES as STACK_SUFFIXES
+from .movie import Movie as Movie
+from .opening import describe_stack as describe_stack
+from .opening import open_movie as open_movie
+from .opening import read_stack as read_stack
+from .series import series_files as series_files
+from .writer import write_stack as write_stack
