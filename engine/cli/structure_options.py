@@ -25,10 +25,13 @@ def add_preparation_arguments(parser: argparse.ArgumentParser, *, without: Colle
 
     def add(option: str, **settings: Any) -> None:
         if option not in without:
-            dests.append(group.add_argument(option, **settings).dest)
+            group.add_argument(option, **settings)
+        else:  # the command may have an option of its own by that name
+            default = False if settings.get("action") == "store_true" else settings.get("default")
+            fixed[settings.get("dest", option[2:].replace("-", "_"))] = default
 
-    dests: list[str] = []
-    parser.set_defaults(preparation_dests=dests)
+    fixed: dict[str, Any] = {}
+    parser.set_defaults(fixed_preparation=fixed)
     group = parser.add_argument_group("specimen")
     add("--side", choices=SIDES, default=_DEFAULTS.side, help="default: the side where more protrudes")
     add("--cytoplasm", choices=("top", "bottom"), help="which side of the file faces the cytoplasm")
@@ -94,9 +97,7 @@ def load_named(
 
 
 def preparation_from(args: argparse.Namespace) -> Preparation:
-    add_preparation_arguments(complete := argparse.ArgumentParser())
-    own = argparse.Namespace(**{dest: getattr(args, dest) for dest in args.preparation_dests})
-    asked = complete.parse_args([], own)
+    asked = argparse.Namespace(**vars(args) | args.fixed_preparation)
     flat = asked.flat or asked.lay_flat or asked.face
     given = asked.membrane_z is not None or asked.membrane_thickness is not None
     if flat and given:

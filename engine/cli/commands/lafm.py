@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -184,7 +185,12 @@ def _checked_files(args: argparse.Namespace) -> list[Path]:
         raise InputError("--scheduler spreads a batch; give a folder as the output.")
     for image in filter(None, (args.output, args.mean)):
         check_output_name(image)
-    for path, suffixes in ((args.peaks, (".csv",)), (args.picture, (".png", ".svg")), (args.volume, (".mrc", ".map"))):
+    kinds: list[tuple[Path | None, Sequence[str]]] = [(args.peaks, (".csv",)), (args.volume, (".mrc", ".map"))]
+    if args.picture:
+        from engine.figures.height_pictures import PICTURE_SUFFIXES  # the figures load only for a picture
+
+        kinds.append((args.picture, PICTURE_SUFFIXES))
+    for path, suffixes in kinds:
         if path and path.suffix.lower() not in suffixes:
             raise InputError(f"{path.name}: its name must end in {' or '.join(suffixes)}.")
     outputs = [path for path in (args.output, args.mean, args.curve, args.peaks, args.picture, args.volume) if path]
