@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.running.parallel import over_cores
+from engine.running.turns import in_turn
 from engine.smlm.analysis.labelling import Pattern
 from engine.smlm.analysis.masks import RegionMask
 from engine.smlm.analysis.regions import Points, Region
@@ -14,6 +15,7 @@ from engine.smlm.analysis.settings import CLUMP_LINK_NM, MEMBRANE
 from engine.smlm.clustering import dbscan
 
 _TILE_NM = 800.0  # holds a cluster with its surroundings, and an interior has dozens
+_MOST_SQUARES = 10_000  # that are quicker to tick off than to sort
 _MOST_LAYERS = 200  # a region that is this much sparser than the other is no model of it
 _MOST_PROBES = 4000  # of a mask's pixels, to find the tiles that it touches
 # A region is drawn until it has this many points in all: small ones are the noisiest, and the cheapest to repeat.
@@ -64,10 +66,11 @@ def scattered_controls(regions: Sequence[Region], real: Pattern, seed: int, fiel
         sparser = min(masks, key=lambda index: sizes[index] / masks[index].area_nm2)
         tiles = _Tiles(members[sparser], firsts[sparser])
         draws = {index: _draw_count(sizes[index], field_rows, sparser=index == sparser) for index in masks}
-        return {
-            index: tiles.overlay(mask, sizes[index], draws[index], _generator(regions[index], seed, 1))
-            for index, mask in masks.items()
-        }
+        with in_turn(sizes[sparser]):
+            return {
+                index: tiles.overlay(mask, sizes[index], draws[index], _generator(regions[index], seed, 1))
+                for index, mask in masks.items()
+            }
 
     made = {index: own for cell in over_cores(scatter, len(membranes), chunk=1) for index, own in cell.items()}
 
@@ -138,8 +141,9 @@ def _touched(squares: np.ndarray) -> np.ndarray:
     low = squares.min(axis=1)
     columns, rows = (squares - low[:, None]).astype(np.int64)
     height = rows.max() + 1
-    keys = np.sort(columns * height + rows)
-    return np.column_stack(np.divmod(keys[np.append(True, keys[1:] > keys[:-1])], height)) + low
+    keys = columns * height + rows
+    touched = np.flatnonzero(np.bincount(keys)) if keys.max() < _MOST_SQUARES else np.unique(keys)
+    return np.column_stack(np.divmod(touched, height)) + low
 
 
 def _runs(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import pdtrik
 
 from engine.running.parallel import over_cores
+from engine.running.turns import in_turn
 from engine.smlm.analysis.regions import Points, Region
 from engine.smlm.crowded_pairs import quick_pair_counts
 
@@ -21,7 +22,8 @@ class Correlations:
         def describe(index: int, _: int) -> np.ndarray:
             if (mask := regions[index].mask) is None:
                 return np.full((2, len(edges_nm) - 1), np.nan)
-            return np.array([mask.pair_chances(edges_nm), mask.unevenness(edges_nm[1:])])
+            with in_turn(mask.image.size):
+                return np.array([mask.pair_chances(edges_nm), mask.unevenness(edges_nm[1:])])
 
         chances, self._unevenness = np.stack(over_cores(describe, len(regions), chunk=1), axis=1)
         self._chances = np.where(chances > 0, chances, np.nan)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.running.parallel import over_cores
+from engine.running.turns import in_turn
 from engine.smlm.analysis.regions import Division, Points
 from engine.smlm.analysis.settings import STICKING_SPREAD, AnalysisSettings
 from engine.smlm.clustering import dbscan
@@ -66,7 +67,8 @@ def label_clusters(pattern: Pattern, settings: AnalysisSettings, recording_frame
 
         def find(index: int, _: int) -> np.ndarray:
             xy, frames, precisions = regions[index]
-            return find_clusters(xy, frames=frames, precisions=precisions, model=settings.model)
+            with in_turn(len(xy)):
+                return find_clusters(xy, frames=frames, precisions=precisions, model=settings.model)
 
         parts = over_cores(find, len(regions), chunk=1)
         firsts = np.cumsum([0, *(part.max(initial=-1) + 1 for part in parts[:-1])])

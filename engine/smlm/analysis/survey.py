@@ -98,15 +98,7 @@ class FieldAnalyser:
     ) -> Analysis:
         """Analyse the channels that the settings ask for, or `only` this one of `channels`."""
         channels = [only] if only else self.channels if settings.per_channel else [MERGED]
-        settings = learnt_for([self], settings)
-        key, bins = (settings.clustering, settings.seed), _bins(settings)
-
-        def cluster() -> list[tuple[pd.DataFrame, ...]]:
-            parts = []
-            for done, channel in enumerate(channels):
-                progress(done / len(channels), f"Clustering {self.name}")
-                parts.append(self.keep(("clusters", channel), key, partial(self._measure_clusters, channel, settings)))
-            return parts
+        bins = _bins(settings)
 
         def count_pairs() -> tuple[list[pd.DataFrame], pd.DataFrame, dict[str, pd.DataFrame]]:
             return (
@@ -116,8 +108,12 @@ class FieldAnalyser:
             )
 
         with ThreadPoolExecutor(1) as beside:  # either has stretches that keep only one core busy
-            counting = beside.submit(count_pairs)
-            parts = cluster()
+            counting, parts = beside.submit(count_pairs), []
+            settings = learnt_for([self], settings)
+            key = settings.clustering, settings.seed
+            for done, channel in enumerate(channels):
+                progress(done / len(channels), f"Clustering {self.name}")
+                parts.append(self.keep(("clusters", channel), key, partial(self._measure_clusters, channel, settings)))
             within, cross, meetings = counting.result()
         cells, found, controls, pairs = (
             pd.concat(own, ignore_index=True) for own in (*zip(*parts, strict=True), within)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.running.turns import out_of_turn
 from engine.smlm.mixture import fitting, outliers, surroundings
 from engine.smlm.mixture.background import Background
 from engine.smlm.mixture.blinking import Patch
@@ -40,7 +41,8 @@ class Fit:
         spots = self.spots._replace(clustered=self.spots.clustered.copy())
         trials = self.clusters[np.argsort(self.clusters[:, EVIDENCE], kind="stable")]
         trials = trials if seeds is None else np.vstack([trials, seeds])
-        return Fit(fitting.improve(spots, trials, len(self.clusters), prior, least, split), spots)
+        with out_of_turn():
+            return Fit(fitting.improve(spots, trials, len(self.clusters), prior, least, split), spots)
 
 
 class Search:
@@ -81,7 +83,8 @@ class Search:
 
     def fit(self, start: Fit, prior: Prior, least: float, split: float) -> Fit:
         """Clusters with over `least` evidence, from those of the `start` and from new seeds."""
-        seeds = _seeds(start.spots, *self._nearest, _SEED_NEIGHBOURS)
+        with out_of_turn():
+            seeds = _seeds(start.spots, *self._nearest, _SEED_NEIGHBOURS)
         seeds = seeds[np.argsort(-seeds[:, XY], kind="stable")]
         seeds[:, XY] = 0.0
         return start.refitted(prior, least, split, seeds)

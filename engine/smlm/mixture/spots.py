@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from engine.running.turns import out_of_turn
 from engine.smlm.mixture.strips import Strips, build_strips, kernel, within
 
 _DARK_FRAMES = 2  # a molecule that is back within this many frames is in the same blink
@@ -27,7 +28,9 @@ def gather_spots(
     )
     _, cell_of, crowd = np.unique(cells, return_inverse=True, return_counts=True)
     busiest = np.argsort(-crowd[cell_of].clip(max=2**14).astype(np.int16), kind="stable")
-    claimed = _claim(strips, busiest, float(radius_nm), reach, float(reach.max()), _SIGMA * radius_nm)
+    furthest = float(reach.max())
+    with out_of_turn():
+        claimed = _claim(strips, busiest, float(radius_nm), reach, furthest, _SIGMA * radius_nm)
     claimed, centres, sizes = _numbered(claimed, strips)
     around, rows = build_strips(centres)
     hosts = np.empty(len(rows), np.int64)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from engine.running.turns import out_of_turn
+
 # Wrappers take as long to compile as a small function itself, so those that only kernels call have none for Python.
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 helper = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, no_cpython_wrapper=True)
@@ -50,7 +52,8 @@ def nearest(strips: Strips, x: np.ndarray, y: np.ndarray, count: int) -> tuple[n
     """
     apart, around = np.empty((len(x), count)), np.empty((len(x), count), np.int64)
     x, y = (np.require(axis, np.float64, ["C", "W"]) for axis in (x, y))
-    _nearest(strips, x, y, (1 << len(strips.x).bit_length()) - 1, np.empty(count, np.int64), apart, around)
+    with out_of_turn():
+        _nearest(strips, x, y, (1 << len(strips.x).bit_length()) - 1, np.empty(count, np.int64), apart, around)
     return apart, around
 
 
