@@ -1,6 +1,8 @@
 """The Analyse page: clusters and pair statistics in each cell's membrane and interior."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -9,8 +11,10 @@ import streamlit as st
 from engine.errors import EXPECTED_FAILURES, describe
 from engine.figures.analysis.maps import cell_map
 from engine.figures.style import as_plotly
+from engine.running.progress import Progress
 from engine.smlm.analysis.accounting import share_analysed, totals
 from engine.smlm.analysis.colocalisation_findings import meeting_answers
+from engine.smlm.analysis.design import conditions_of
 from engine.smlm.analysis.headline import findings
 from engine.smlm.analysis.results import Analysis
 from engine.smlm.analysis.settings import DEFAULTS, MERGED, WHOLE
@@ -38,7 +42,8 @@ from pages.widgets.memory import cached
 from pages.widgets.messages import heading, plain
 from pages.widgets.settings import Kept
 
-_SEEN, _REDO = "analyse/seen", "analyse/redo"
+_SEEN, _SETTINGS, _REDO = "analyse/seen", "analyse/settings", "analyse/redo"
+_KEPT_S = 0.1  # a field that is ready sooner was in memory, and the others need no picture to wait by
 _QUICK_S = 0.5  # a progress bar would only shift the plots, and make the browser draw them twice
 
 
@@ -66,24 +71,46 @@ def show() -> None:
     held_back |= dict.fromkeys(lacking, f"it lacks the channel {channel}")
     fields = {name: field for name, field in fields.items() if name not in lacking}
 
+    # What a change is about is sent first, as the browser is deaf while it draws a plot.
+    headline, (left, right) = st.container(), st.columns(2)
+    findings_first = st.session_state.get(_SETTINGS, settings) != settings
+    st.session_state[_SETTINGS], selection = settings, choices.Selection(page, fields, settings)
+    if not findings_first:
+        with left:
+            explorer.show_map(selection)
     if settings.must_learn:
         keys = tuple(sorted(field.analyser.history.key for field in fields.values()))
         settings = replace(settings, model=_model(keys, [field.analyser for field in fields.values()]))
+        selection = replace(selection, settings=settings)
+    if not findings_first:
+        with right:
+            explorer.show_cell(selection, channel)
+    with _progress_if_slow() as progress:
+        analysis = analyse_fields(fields, settings, held_back, only=channel, progress=progress)
+    with headline:
+        _show_findings(analysis, [f"Left out for lack of the channel {channel}: {', '.join(lacking)}."] * bool(lacking))
+        if any(each.analyser.regions[0].name == WHOLE or 0 in each.analyser.cell_sizes for each in fields.values()):
+            if len(fields) > 1 and not conditions_of(analysis.fields):
+                st.caption("To compare conditions, enter them on the Conditions tab.")
+            link_to("segment", "Next: find the membranes and cells of the fields that have none")
+    if findings_first:
+        with left:
+            explorer.show_map(selection)
+        with right:
+            explorer.show_cell(selection, channel)
+    results.show_results(analysis, selection, export=partial(analyse_fields, fields, settings, held_back))
 
-    headline, selection, started = st.container(), choices.Selection(page, fields, settings), time.monotonic()
-    explorer.show_explorer(selection, channel)
+
+@contextmanager
+def _progress_if_slow() -> Iterator[Progress]:
+    started = time.monotonic()
     with page_progress() as bar:
 
         def progress(fraction: float, message: str = "", **live: object) -> None:
             if time.monotonic() - started > _QUICK_S:
                 bar(fraction, message)
 
-        analysis = analyse_fields(fields, settings, held_back, only=channel, progress=progress)
-    with headline:
-        _show_findings(analysis, [f"Left out for lack of the channel {channel}: {', '.join(lacking)}."] * bool(lacking))
-        if any(each.analyser.regions[0].name == WHOLE or 0 in each.analyser.cell_sizes for each in fields.values()):
-            link_to("segment", "Next: find the membranes and cells of the fields that have none")
-    results.show_results(analysis, selection, export=partial(analyse_fields, fields, settings, held_back))
+        yield progress
 
 
 def _show_findings(analysis: Analysis, notes: list[str]) -> None:
@@ -122,10 +149,10 @@ def _divide_all(datasets: list[Dataset]) -> tuple[dict[str, DividedField], dict[
         preview = st.empty()
         for done, dataset in enumerate(datasets):
             try:
-                if is_new := (key := analysed_key(dataset)) not in seen:
+                if (key := analysed_key(dataset)) not in seen:
                     progress(done / len(datasets), f"Outlining the cells of {dataset.name}")
-                analyser = _analyser(key, dataset)
-                if is_new and not fields and len(datasets) > 1:
+                started, analyser = time.monotonic(), _analyser(key, dataset)
+                if time.monotonic() - started > _KEPT_S and not fields and len(datasets) > 1:
                     with preview.container():
                         chart(as_plotly(cell_map(analyser.outlines(), title=dataset.name)), key="first_map")
             except EXPECTED_FAILURES as error:

@@ -28,7 +28,7 @@ def radial_figure(analysis: Analysis, chosen: Chosen = None) -> PlainFigure:
             }
             traces.append(_line(own.droplevel("region")) | style)
     peak = rows.groupby(["region", "r_nm"])["g"].quantile(0.75).max()
-    return _around_one(traces, rows["r_nm"], peak, "Radial distribution", "g(r)")
+    return _around_one(traces, rows["r_nm"], peak, "Pair correlation, g(r)", "g(r)")
 
 
 def cross_figure(analysis: Analysis, channels: tuple[str, str]) -> PlainFigure:

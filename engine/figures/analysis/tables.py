@@ -28,7 +28,10 @@ CONDITIONS_NOTE = (
     "replicates are shared. P-values are adjusted over all measures, regions and conditions, by Holm's method. "
     "For matched density, the denser condition is thinned at random, as weaker labelling would thin it."
 )
-SUPERPLOT_NOTE = "Small points are cells, and large ones the means of replicates, each in its own colour."
+SUPERPLOT_NOTE = (
+    "Small points are cells. Large ones are the means of replicates or, where none are declared, of fields, "
+    "each in its own colour."
+)
 
 _COMPARISONS = {
     OBSERVED: PATTERN_NAMES[OBSERVED],

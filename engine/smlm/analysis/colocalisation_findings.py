@@ -41,7 +41,7 @@ def _details(analysis: Analysis, pair: tuple[str, str]) -> list[str]:
         kinds = (
             "membrane and interior" if each == REGION else "conditions" for each in differences["against"].unique()
         )
-        said.append(f"No difference in share is shown between {' or between '.join(kinds)}.")
+        said.append(f"No difference in share is detected between {' or between '.join(kinds)}.")
     radii = " to ".join(dict.fromkeys(f"{end:.0f}" for end in (fields["radius_nm"].min(), fields["radius_nm"].max())))
     said.append(f"Partners count within {radii} nm, which was measured from the spread of the localisations.")
     if beads := int(fields.drop_duplicates(["field", "channel"])["at_beads"].sum()):

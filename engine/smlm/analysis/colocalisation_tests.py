@@ -48,7 +48,7 @@ def compare_channels(analysis: Analysis) -> pd.DataFrame:
         own = by_field[(by_field["channel"] == channel) & (by_field["partner"] == partner)].set_index(FIELD)
         groups = {
             (row.condition, row.region): _Group(
-                row, own.query("condition == @row.condition and region == @row.region"), analysis.fields
+                row, own[(own["condition"] == row.condition) & (own["region"] == row.region)], analysis.fields
             )
             for row in pooled.itertuples()
         }

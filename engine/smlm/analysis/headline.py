@@ -68,7 +68,7 @@ def _between_conditions(analysis: Analysis) -> list[str]:
         answer += "." if unit == REPLICATE else ". Without replicates, it holds for these samples only."
     elif len(tested):
         between = listed([name for name in names if name in {*tested["condition"], *tested["reference"]}])
-        answer = f"No difference is shown between {between}."
+        answer = f"No difference is detected between {between}."
     else:
         answer = f"The data cannot tell whether {listed(names)} differ: a test needs two {unit}s of each."
     claims = [_claim(rows) for rows in pairs[:_MOST_PAIRS]]
@@ -180,7 +180,8 @@ def _within_cells(analysis: Analysis) -> list[str]:
         text = f"{start} {observed.ratio:.2f} times {end} ({_estimate(observed)})."
         if rest.n:
             crowding = rows[measure, SCATTERED].ratio
-            text += f" Density alone gives {crowding:.2f}, leaving {rest.ratio:.2f} ({_estimate(rest)})."
+            text += f" Density alone would give {crowding:.2f}, which leaves {rest.ratio:.2f} beyond density"
+            text += f" ({_estimate(rest)})."
         return text
 
     where = f"Over {counted(size.n, unit)}" if size.n > 1 else "Here"
@@ -193,13 +194,13 @@ def _within_cells(analysis: Analysis) -> list[str]:
 def _membrane_answer(analysis: Analysis, rows: dict[tuple[str, str], Any]) -> str:
     beyond = {measure: row.p_adjusted for (measure, pattern), row in rows.items() if pattern == BEYOND_DENSITY}
     if found := [_NOUNS[measure] for measure, p in beyond.items() if p < LEVEL]:
-        return f"Membrane and interior differ by more than density gives, in {listed(found)}."
+        return f"Membrane and interior differ by more than density explains, in {listed(found)}."
     if np.isfinite(list(beyond.values())).any():
-        return "No difference between membrane and interior clusters is shown beyond what density gives."
+        return "No difference between membrane and interior clusters is detected beyond what density explains."
     why = "there are too few cells"
     if thresholded_fields(analysis):
         why = "Otsu's threshold calls whatever is dense membrane"
-    return f"The data cannot tell whether membrane clusters differ beyond what density gives, as {why}."
+    return f"The data cannot tell whether membrane clusters differ beyond what density explains, as {why}."
 
 
 def _counted_within_cells(analysis: Analysis, unit: str) -> str:
@@ -211,7 +212,7 @@ def _counted_within_cells(analysis: Analysis, unit: str) -> str:
         both = both[both["replicate"] != ""]
         sentences.append(f"It leaves out {counted(unnamed, 'field')} without a replicate.")
     if unpaired := len(cells.drop_duplicates(["field", "cell"])) - int(clustered.duplicated(["field", "cell"]).sum()):
-        sentences.append(f"It leaves out {counted(unpaired, 'cell')} without clusters in both regions.")
+        sentences.append(f"It leaves out {counted(unpaired, 'cell')} lacking clusters in one region or both.")
     if thresholded := thresholded_fields(analysis):
         sentences.append(f"Beyond density leaves out {counted(len(thresholded), 'field')} with Otsu's membranes.")
     if unit != REPLICATE:

@@ -34,7 +34,8 @@ def blinks_note(analysis: Analysis) -> str:
     gaps = pairs.groupby("field")["repeat_frames"].max() if "repeat_frames" in pairs else pd.Series(dtype=float)
     if not gaps.count():
         alone = " One channel on its own may allow it." * (analysis.channels == [MERGED] and len(analysis.cross) > 0)
-        return f"{warning} They cannot be taken out here: that needs frames in which each dye's blinks soon end.{alone}"
+        why = "the table has no frame numbers, or they show no end to each dye's blinks"
+        return f"{warning} They cannot be removed here, because {why}.{alone}"
     some = f", in the {gaps.count()} of {len(gaps)} fields that allow it" * gaps.hasnans
     return (
         f"{warning} The dashed curves leave out repeats within {counted(round(gaps.max()), 'frame')}{some}. "
