@@ -20,6 +20,7 @@ def main(extras: "list[str]") -> None:  # quoted, so that an old Python gets as 
     steps = [] if any(python.parent.glob("pip*")) else [[sys.executable, "-m", "venv", ".venv"]]
     # An older release with a wheel is better than a newer one that needs a compiler.
     steps.append([python, "-m", "pip", "install", "--prefer-binary", "--editable", project])
+    steps.append([python, "-m", "compileall", "-q", "engine", "pages"])  # pip leaves that out when it is editable
     steps.append([python, "-m", "scripts.precompile"])
     for step in steps:
         if status := subprocess.call(step, cwd=ROOT):

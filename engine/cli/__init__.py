@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         words.insert(0, "app")
     if argv is None and words[0] != "app":  # the server stops in its own way
         exit_on_interrupt()
-        atexit.register(gc.freeze)  # spares a last search of every library's objects for garbage, 0.1 s
+        _collect_garbage_less_often()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="replace")
     args = make_parser(words[0]).parse_args(words)
@@ -71,3 +71,9 @@ def make_parser(chosen: str) -> argparse.ArgumentParser:
             module.add_arguments(command)
             command.set_defaults(run=module.run, parser=command)
     return parser
+
+
+def _collect_garbage_less_often() -> None:
+    """Searching the libraries' objects, as they load and once more at exit, takes 0.2 s and finds next to nothing."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)

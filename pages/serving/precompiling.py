@@ -83,5 +83,6 @@ def _is_done() -> bool:
 def _note_done() -> None:
     for note in _notes():
         with suppress(OSError):
+            note.parent.mkdir(parents=True, exist_ok=True)
             note.write_bytes(_installation().encode())
             return
