@@ -37,7 +37,7 @@ def error_figure(plan: Plan, chosen: Cell | None = None, *, height: int = 480) -
         plan.settings.tip_radii_nm,
         plan.settings.pixels_nm,
         plan.error_rate,
-        colours={"zmin": 0, "zmax": 0.5, "colorscale": "Viridis", "reversescale": True, "colorbar": bar},
+        colours={"zmin": 0, "zmax": 0.5, "reversescale": True, "colorbar": bar},
         text=lambda rate: error_text(rate).replace("<", "&lt;"),
         hover=lambda rate: f"{rate:.1%} of single frames wrong",
         lines=[contour(plan.error_rate, SURE_ERROR, "one frame is 95% sure")],
@@ -55,7 +55,7 @@ def frames_figure(plan: Plan, chosen: Cell | None = None, *, height: int = 480) 
         plan.settings.tip_radii_nm,
         plan.settings.pixels_nm,
         plan.frames_needed,
-        colours={**shade, "colorscale": "Viridis", "reversescale": True, "colorbar": bar},
+        colours={**shade, "reversescale": True, "colorbar": bar},
         text=frames_text,
         hover=lambda frames: f"{frames_text(frames)} frames for a 95% sure answer",
         chosen=chosen,
@@ -85,7 +85,7 @@ def difference_figures(difference: Difference, *, height: int = 300) -> list[go.
             height_figure(mean.heights[0], mean.pixel_nm, title=title, range_nm=(0, top), height=height)
             for title, mean in means.items()
         ),
-        layered_figure([rise], difference.mean_a.pixel_nm, title="B less A", height=height),
+        layered_figure([rise], difference.mean_a.pixel_nm, title="B − A", height=height),
     ]
 
 
@@ -128,7 +128,7 @@ def timing_figures(timing: Timing, *, height: int = 320) -> list[go.Figure]:
     x_axis = {"type": "log", "tickvals": timing.pixels_nm, "title": {"text": "Pixel size (nm)"}}
     title = f"Shortest lifetime with {FOLLOWED_SHARE:.0%} of visits right"
     return [
-        new_figure(right, best, title="Visits that are seen and called right", height=height).update_layout(
+        new_figure(right, best, title="Visits that are seen and identified correctly", height=height).update_layout(
             xaxis=x_axis, yaxis={"range": (0, 1.05), "tickformat": ".0%"}
         ),
         new_figure(shortest, title=title, y_title="Lifetime (s)", height=height).update_layout(

@@ -11,7 +11,7 @@ from engine.afm.quality import GRADES, QualityMap, Scores, Study, grade, meaning
 from engine.figures.heights import colour_bar, height_figure, map_figure
 from engine.figures.report import render_report
 from engine.figures.settings_map import contour, settings_map
-from engine.figures.style import BLUE, GREY, ORANGE, new_figure
+from engine.figures.style import BLUE, GREY, ORANGE, as_plotly, plain_figure, with_layout
 from engine.storing.files import Target, writing
 from engine.storing.stamping import stamped
 
@@ -23,7 +23,7 @@ def quality_figure(quality: QualityMap, chosen: tuple[float, float] | None = Non
         quality.survey.tip_radii_nm,
         quality.survey.pixels_nm,
         quality.ssim,
-        colours={"zmin": 0, "zmax": 1, "colorscale": "Viridis", "colorbar": colour_bar("SSIM") | {"len": 1}},
+        colours={"zmin": 0, "zmax": 1, "colorbar": colour_bar("SSIM") | {"len": 1}},
         text=score_text,
         hover=lambda score: f"{score_text(score)}, {grade(score)}",
         lines=[contour(quality.ssim, least, f"{least:g} {name}", _DASHES[name]) for name, least in GRADES.items()],
@@ -47,15 +47,14 @@ def image_figures(study: Study, *, height: int = 252) -> list[go.Figure]:
 
 
 def frames_figure(study: Study) -> go.Figure:
-    figure = _curve(study.by_frames, "Quality by number of frames", "Frames")
-    return figure.update_xaxes(type="log", tickvals=list(study.by_frames))
+    return _curve(study.by_frames, "Quality by number of frames", "Frames", type="log", tickvals=list(study.by_frames))
 
 
 def noise_figure(study: Study) -> go.Figure:
     return _curve(study.by_noise, "Quality by noise", "Height noise, standard deviation (nm)")
 
 
-def _curve(scores: Mapping[Any, Scores], title: str, x_title: str) -> go.Figure:
+def _curve(scores: Mapping[Any, Scores], title: str, x_title: str, **x_axis: Any) -> go.Figure:
     values = np.array(list(scores.values()))
     kinds = ("against the benchmark", BLUE, "circle"), ("against this setting's own map", ORANGE, "diamond")
     lines = [
@@ -72,7 +71,9 @@ def _curve(scores: Mapping[Any, Scores], title: str, x_title: str) -> go.Figure:
     ]
     across = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "layer": "below"}
     label = {"xref": "paper", "x": 1, "xanchor": "right", "yanchor": "bottom", "showarrow": False}
-    return new_figure(*lines, title=title, x_title=x_title, y_title="SSIM", height=300).update_layout(
+    figure = with_layout(
+        plain_figure(*lines, title=title, x_title=x_title, y_title="SSIM", height=300),
+        xaxis=x_axis,
         yaxis={"range": (min(0, values.min()), 1.04), "showgrid": False},
         shapes=[
             {**across, "y0": least, "y1": least, "line": {"color": GREY, "width": 1, "dash": _DASHES[name]}}
@@ -80,6 +81,7 @@ def _curve(scores: Mapping[Any, Scores], title: str, x_title: str) -> go.Figure:
         ],
         annotations=[{**label, "text": name, "y": least, "font": {"color": GREY}} for name, least in GRADES.items()],
     )
+    return as_plotly(figure)
 
 
 def write_report(name: str, sentences: Sequence[str], quality: QualityMap, study: Study, target: Target) -> None:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
+from plotly.colors import get_colorscale
 
 from engine.afm.scanning import NAMED_TIPS
-from engine.figures.style import GREY, RED, new_figure
+from engine.figures.style import GREY, RED, as_plotly, plain_figure, with_layout
 
 _OUTLINE = ("black", 5), ("white", 2)
 _MOST_LABELLED_CELLS = 16  # along a side
@@ -38,11 +39,12 @@ def settings_map(
         "text": [["" if np.isnan(value) else text(value) for value in row] for row in values],
         "texttemplate": "%{text}" if max(values.shape) <= _MOST_LABELLED_CELLS else "",
         "hoverinfo": "skip",
+        "colorscale": get_colorscale("Viridis"),
         **colours,
     }
     settings, shown = list(product(tips, pixels)), lines if min(values.shape) > 1 and not np.isnan(values).any() else ()
     titles: dict[str, Any] = {"x_title": "Pixel size (nm)", "y_title": "Tip radius (nm)" if round_tips else "Your tip"}
-    figure = new_figure(heatmap, *shown, _cells(settings, values, hover, round_tips), **titles, height=height)
+    figure = plain_figure(heatmap, *shown, _cells(settings, values, hover, round_tips), **titles, height=height)
     shapes: list[dict[str, Any]] = []
     notes = []
     for name, tip in NAMED_TIPS.items():
@@ -57,7 +59,8 @@ def settings_map(
         row, col = divmod(settings.index(chosen), len(pixels))
         cell = {"x0": col - 0.5, "x1": col + 0.5, "y0": row - 0.5, "y1": row + 0.5}
         shapes += [{"type": "rect", **cell, "line": {"color": ink, "width": wide}} for ink, wide in _OUTLINE]
-    return figure.update_layout(
+    figure = with_layout(
+        figure,
         xaxis=_steps(pixels),
         yaxis=_steps(tips) | {"showticklabels": round_tips},
         shapes=shapes,
@@ -67,6 +70,7 @@ def settings_map(
         legend={"x": 0, "xanchor": "left"},
         plot_bgcolor=GREY,
     )
+    return as_plotly(figure)
 
 
 def contour(values: np.ndarray, level: float, name: str, dash: str = "solid") -> dict[str, Any]:

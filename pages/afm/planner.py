@@ -18,9 +18,10 @@ from engine.storing.tables import write_csv
 from pages.afm.planner_parts.choices import PLANNER, PlannerChoices, draw_microscope
 from pages.afm.planner_parts.pairs import pick_pair
 from pages.afm.planner_parts.tabs import Shown, show_tabs
+from pages.navigation import link_to
 from pages.widgets.charts import chart
 from pages.widgets.files import download
-from pages.widgets.memory import remembered
+from pages.widgets.memory import remembered, shared
 from pages.widgets.messages import heading, plain, showing_errors
 from pages.widgets.settings import Kept
 from pages.widgets.subject import describe_subject, subject_row
@@ -51,13 +52,15 @@ def show() -> None:
         place = st.empty()
 
     key = pair.key, settings.imaged
-    rows = remembered("plan", key, lambda: _fill_in(pair, settings, kept.value, place, verdict).rows)
+    rows = shared("plan", key, lambda: _fill_in(pair, settings, kept.value, place, verdict).rows)
     plan = Plan(pair, settings, rows)
     cell = plan.nearest_cell(kept.value.tip_nm, kept.value.pixel_nm)
     verdict.markdown(f"**{plain(advice.verdict(plan))}**")
     with place:
         _show_map(plan, cell, kept)
-    shown = Shown(chosen, plan, remembered("close-up", (key, cell), lambda: CloseUp(pair, settings, *cell)), kept)
+    shown = Shown(
+        chosen, plan, remembered("close-up", (key, pair.name, cell), lambda: CloseUp(pair, settings, *cell)), kept
+    )
     with right:
         st.markdown(plain(advice.on_cell(plan, *cell)))
         chart(examples_figure(shown.quiz()), key="planner_examples")
@@ -67,6 +70,9 @@ def show() -> None:
     with actions.container(horizontal=True, horizontal_alignment="right"):
         _offer_downloads(shown)
     show_tabs(shown)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption("Next:", width="content")
+        link_to("particles", "Open the movie that you recorded")
 
 
 def _fill_in(
@@ -103,7 +109,7 @@ def _offer_downloads(shown: Shown) -> None:
     plan, name, lifetime_s, trial = shown.plan, shown.chosen.name, shown.kept.value.lifetime_s, shown.trial
 
     def report() -> bytes:
-        difference = shown.close_up.difference(plan)
+        difference = shown.difference()
         return as_bytes(
             lambda own, target: write_report(own, shown.close_up, difference, lifetime_s, target, trial), plan
         )

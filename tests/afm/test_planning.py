@@ -22,6 +22,7 @@ from engine.afm.planning import (
     try_plan,
     verdict,
 )
+from engine.afm.planning.advice import on_timing
 from engine.afm.planning.close_up import CloseUp
 from engine.afm.planning.difference import best_view
 from engine.afm.planning.likelihood import log_likelihoods
@@ -251,6 +252,9 @@ def test_short_lifetimes_are_best_followed_on_coarser_pixels(closed):
     plan = plan_experiment(pair_of(closed, lifted(closed, 0.1), motion_nm=0), settings)
     brief, lasting = Timing(plan, 2, 0.3), Timing(plan, 2, 30)
     assert brief.frame_times_s[2] == pytest.approx(0.2) and brief.best > lasting.best
+    endless = Timing(plan, 2, 1e6)
+    assert endless.tied == range(len(endless.tied)) and endless.best == 0 and len(brief.tied) == 1
+    assert "followed equally well on pixels of 0.25 to" in on_timing(endless) and "best on" in on_timing(brief)
     assert Timing(plan, 2, brief.shortest_lifetimes_s[2]).visits_right[2] == pytest.approx(0.8, abs=0.005)
 
 

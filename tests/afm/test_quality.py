@@ -76,7 +76,7 @@ def test_advice_names_the_bluntest_tip_and_the_coarsest_pixel():
     scores = np.array([[0.95, 0.8, 0.7], [0.8, 0.75, 0.5], [0.699, 0.4, 0.3]])
     quality = QualityMap(Survey((1, 2, 8), (0.2, 0.5, 1)), scores)
     assert advise(quality) == [
-        "The bluntest tip that reaches SSIM 0.7 is 2 nm, at 0.5 nm a pixel.",
+        "The bluntest tip that reaches SSIM 0.7 is 2 nm, on 0.5 nm pixels.",
         "The coarsest pixel that does is 1 nm, with a 1 nm tip.",
         "PeakForce-HIRS-F-B (2 nm) reaches it on pixels as coarse as 0.5 nm.",
         "BioLever Mini AC40 (8 nm) scores 0.699 at best.",

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from engine.afm.fitting.best import match_fully, target_in, tip_doubts
 from engine.afm.fitting.cells import Refiner, finalists
@@ -27,6 +26,7 @@ from engine.afm.stack import Stack
 from engine.afm.tips.survey import spread_over
 from engine.errors import InputError, describe, naming
 from engine.history import History
+from engine.running.blas import blas_threads
 from engine.running.parallel import fan_out
 from engine.running.progress import Progress, part, silent
 from engine.wording import counted
@@ -114,7 +114,7 @@ def fit_frames(
     rows: list[dict[str, Any]] = [
         {"note": f"left out: {why}"} for why in stack.frame_table.get("left_out", [""] * len(stack))
     ]
-    with threadpool_limits(1, "blas"):
+    with blas_threads(1):
         for stretch, measured_nm in enumerate(tips.radii_nm):
             if not len(frames := np.flatnonzero((tips.stretch == stretch) & stack.usable)):
                 continue

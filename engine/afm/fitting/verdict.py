@@ -37,17 +37,21 @@ class Verdict:
 
     @property
     def sentence(self) -> str:
-        left = f"It leaves {self.rms_nm:.2f} nm, a lump {self.lump_rms_nm:.2f} nm; noise is {self.noise_nm:.2f} nm."
-        return {
-            MATCH: f"The structure explains the image about to its noise, and better than a smooth lump does. {left}",
-            PARTIAL: "The structure fits better than a smooth lump, but leaves more than noise. The molecule may move, "
-            f"have another shape, or be another protein of like size. {left}",
-            LUMP: "A smooth lump fits this image as well or better, so the image is no evidence for this structure or "
-            f"its pose, whatever the score. {left}",
-            POOR: "The structure matches this image poorly, so its pose and the tip radius mean little. Check the "
-            f"pixel size, the support and that it is the same molecule. {left}",
-            NO_PARTICLE: "The structure matches this image poorly: no particle stands clear of the noise.",
+        meaning = {
+            MATCH: "the structure explains the image about to its noise, and better than a smooth lump does.",
+            PARTIAL: "the structure fits better than a smooth lump, but leaves more than noise. The molecule may move, "
+            "have another shape, or be another protein of like size.",
+            LUMP: "a smooth lump fits this image as well or better, so the image is no evidence for this structure or "
+            "its pose, whatever the score.",
+            POOR: "the structure matches this image poorly, so its pose and the tip radius mean little. Check the "
+            "pixel size, the support and that it is the same molecule.",
+            NO_PARTICLE: "the structure matches this image poorly, as nothing stands clear of the noise.",
         }[self.kind]
+        left = (
+            f" The RMS difference is {self.rms_nm:.2f} nm for the structure and {self.lump_rms_nm:.2f} nm for a "
+            f"featureless lump; the noise is {self.noise_nm:.2f} nm."
+        )
+        return f"{self.kind.capitalize()}: {meaning}{left * (self.kind != NO_PARTICLE)}"
 
 
 def judge(target: Target, image: np.ndarray) -> Verdict:

@@ -96,11 +96,14 @@ def on_timing(timing: Timing) -> str:
     artefacts, best, quickest = timing.plan.settings.artefacts, timing.best, timing.shortest_lifetimes_s.argmin()
     if np.isinf(timing.shortest_lifetimes_s[quickest]):
         return "No lifetime can be followed, since the shapes cannot be told apart."
+    first, *others = (timing.pixels_nm[at] for at in timing.tied)
+    where = f"best on {first:g} nm pixels ({seconds_text(timing.frame_times_s[best])} a frame)"
+    if others:
+        where = f"equally well on pixels of {first:g} to {others[-1]:g} nm"
     return (
         f"At {1 / artefacts.line_time_s:.4g} lines/s over {artefacts.scan_nm:g} nm, shapes that last "
-        f"{seconds_text(timing.lifetime_s)} are followed best on {timing.pixels_nm[best]:g} nm pixels "
-        f"({seconds_text(timing.frame_times_s[best])} a frame), where {timing.visits_right[best]:.0%} of the visits "
-        f"are seen and called right. For {FOLLOWED_SHARE:.0%} of them, the lifetime must be at least "
+        f"{seconds_text(timing.lifetime_s)} are followed {where}, where {timing.visits_right[best]:.0%} of the visits "
+        f"are seen and identified correctly. For {FOLLOWED_SHARE:.0%} of them, the lifetime must be at least "
         f"{seconds_text(timing.shortest_lifetimes_s[quickest])}, on {timing.pixels_nm[quickest]:g} nm pixels."
     )
 

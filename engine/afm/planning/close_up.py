@@ -9,6 +9,7 @@ from engine.afm.planning.pair import Pair
 from engine.afm.planning.plan import Plan
 from engine.afm.planning.quiz import Quiz, make_quiz
 from engine.afm.planning.settings import PlanSettings
+from engine.running.blas import blas_threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,4 +34,6 @@ class CloseUp:
     @cached_property
     def _appearance(self) -> Appearance:
         imaging = self.settings.imaging(self.tip_nm, self.pixel_nm)
-        return appearance_of(scene_of(self.pair, self.settings.aligned), imaging.tip, imaging.artefacts.tip_surface)
+        scene = scene_of(self.pair, self.settings.aligned)
+        with blas_threads(1):
+            return appearance_of(scene, imaging.tip, imaging.artefacts.tip_surface)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from engine.afm.instrument import trace
 from engine.afm.planning.appearance import Scene
@@ -21,6 +20,7 @@ from engine.afm.states.residues import residue_labels
 from engine.afm.structures.ensemble import Envelope
 from engine.errors import InputError
 from engine.history import History
+from engine.running.blas import blas_threads
 from engine.running.parallel import fan_out
 
 MOST_RESIDUES = 5
@@ -103,7 +103,7 @@ def compare_views(pair: Pair, settings: PlanSettings, tip_nm: float, pixel_nm: f
         own = settings if is_planned else replace(settings, pixels_nm=(pixel_nm,))
         return ViewResult(view, cached_row(Scene(turned, own.aligned), own, tip_nm)[own.pixels_nm.index(pixel_nm)])
 
-    with threadpool_limits(1, "blas"):
+    with blas_threads(1):
         return list(fan_out(seen, pair.views))
 
 

@@ -19,6 +19,7 @@ from engine.afm.structures.specimen import HELD_POSITIONS
 from engine.afm.structures.thermal import ThermalMotion
 from engine.errors import InputError
 from engine.history import History
+from engine.running.blas import blas_threads
 from engine.storing.fingerprint import fingerprint
 from engine.wording import counted
 
@@ -185,8 +186,9 @@ def _coupled_motions(
     modes[0, : len(first.modes), :count_a] = first.modes.reshape(-1, count_a, 3)
     modes[1][: len(second.modes), slot] = second.modes.reshape(-1, count_b, 3)
     modes_a, modes_b = modes.reshape(2, modes.shape[1], -1)
-    left, _, right = np.linalg.svd(modes_a.astype(float) @ modes_b.T)
-    nearest = (left @ right @ modes_b).astype(np.float32)
+    with blas_threads(1):
+        left, _, right = np.linalg.svd(modes_a.astype(float) @ modes_b.T)
+        nearest = (left @ right @ modes_b).astype(np.float32)
     own = (
         replace(first, modes=modes_a),
         replace(second, modes=nearest, residues=slot[second.residues].astype(np.uint32)),

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from engine.afm import offload
 from engine.afm.offload import costs
@@ -21,6 +20,7 @@ from engine.afm.planning.shapes import SAMPLES
 from engine.afm.planning.steps import PLANNED
 from engine.afm.scanning import Tip
 from engine.history import History
+from engine.running.blas import blas_threads
 from engine.running.parallel import fan_out, over_cores
 from engine.running.progress import Progress, silent
 from engine.storing.cache import cached
@@ -94,7 +94,7 @@ def plan_experiment(
     tips = settings.tip_radii_nm
     progress(0.0, f"Scanning {pair.name}", plan=plan)
     # The matrices are small, and the rows already share the cores.
-    with threadpool_limits(1, "blas"):
+    with blas_threads(1):
         for row in fan_out(functools.partial(cached_row, scene, settings), tips, executor):
             plan = replace(plan, rows=(*plan.rows, row))
             progress(len(plan.rows) / len(tips), f"{len(plan.rows)} of {len(tips)} tips", plan=plan)

@@ -13,6 +13,7 @@ from engine.afm.planning.plan import Plan
 LIFETIME_S = 1.0
 LIFETIMES_S = (1e-6, 1e6)
 FOLLOWED_SHARE = 0.8  # of the visits, for a lifetime to count as followed
+_TIED_SHARE = 0.005  # of the visits: shares are stated in whole per cent
 _VISITS = -np.log1p(-(np.arange(500) + 0.5) / 500)  # evenly spread lengths of visit, for a mean of 1
 _LIFETIMES_IN_FRAMES = np.geomspace(1, 1e7, 141)
 
@@ -52,9 +53,16 @@ class Timing:
         return self.frame_times_s * frames
 
     @property
+    def tied(self) -> range:
+        """The run of pixel sizes at which most visits are called right, or as good as most."""
+        top = int(self.visits_right.argmax())
+        behind = [-1, *np.flatnonzero(self.visits_right < self.visits_right[top] - _TIED_SHARE), len(self.pixels_nm)]
+        return range(max(at for at in behind if at < top) + 1, min(at for at in behind if at > top))
+
+    @property
     def best(self) -> int:
-        """The pixel size at which most visits are called right."""
-        return int(self.visits_right.argmax())
+        """Of those, the one whose single frames tell most."""
+        return max(self.tied, key=lambda at: (self._scores[at][0], self.visits_right[at]))
 
     @cached_property
     def _scores(self) -> list[tuple[float, float]]:

@@ -35,7 +35,7 @@ def advise(quality: QualityMap, least_ssim: float = GRADES[USUAL_GRADE]) -> list
 
     bluntest, coarsest = rows.max(), cols.max()
     its_pixel, its_tip = cols[rows == bluntest].max(), rows[cols == coarsest].max()
-    sentences = [f"The bluntest tip that reaches {goal} is {tips[bluntest]:g} nm, at {pixels[its_pixel]:g} nm a pixel."]
+    sentences = [f"The bluntest tip that reaches {goal} is {tips[bluntest]:g} nm, on {pixels[its_pixel]:g} nm pixels."]
     if its_pixel == coarsest:
         sentences.append("That is also the coarsest pixel on the map that does.")
     else:

@@ -14,6 +14,7 @@ from engine.afm.planning.pair import Pair, pair_of
 from engine.afm.planning.shapes import Shape, shape_of
 from engine.afm.planning.surfaces import pair_of_states
 from engine.afm.structures import Specimen
+from engine.storing.fingerprint import fingerprint
 from engine.wording import counted
 from engine.workspace.afm.images import THREE_STATES
 from engine.workspace.afm.states import STATE_SETTINGS
@@ -27,14 +28,14 @@ from pages.afm.stack_picker import pick_stack
 from pages.afm.structure_picker import loaded, pick_specimen, structure_library
 from pages.navigation import link_to
 from pages.widgets.adding import add_datasets
-from pages.widgets.memory import remembered
+from pages.widgets.memory import remembered, shared
 from pages.widgets.messages import plain
 from pages.widgets.settings import Kept, bound
 from pages.widgets.subject import choose, pick_subject
 
 _OTHER = "other"
 _COMPARISONS = {
-    "stretches": "Two stretches",
+    "stretches": "Two frame ranges",
     "structures": "Two structures",
     "mode": "A soft mode",
     "states": "Two sorted states",
@@ -48,9 +49,9 @@ _Count = Annotated[int, Meta(ge=0)]
 class PairChoices:
     """Saved with A. The stretches are first and last frames; None is the first, or the last, tenth."""
 
+    mode: Annotated[int, Meta(ge=1, le=MOST_MODES)] = 1  # first, since that field is always in the address
     stretch_a: tuple[_Count, _Count] | None = None
     stretch_b: tuple[_Count, _Count] | None = None
-    mode: Annotated[int, Meta(ge=1, le=MOST_MODES)] = 1
     by_nm: Annotated[float, Meta(ge=-_FURTHEST_NM, le=_FURTHEST_NM)] = MOVE_NM
     state_a: _Count = 0
     state_b: _Count = 1
@@ -85,10 +86,8 @@ def pick_pair(row: DeltaGenerator, planner: Kept[PlannerChoices]) -> ChosenPair 
         key, shapes = pick(kept, dataset, specimen)
     motion_nm = 0.0 if preparation.value.thermal is False else preparation.value.motion
     common_only = compare == "structures" and kept.value.common_only
-    key = specimen.history, compare, key, motion_nm, common_only
-    pair = remembered(
-        "pair", key, lambda: pair_of(*shapes(), motion_nm=motion_nm, common_only=common_only), "Superposing"
-    )
+    key = fingerprint(specimen.history, specimen.name, compare, key, motion_nm, common_only)
+    pair = shared("pair", key, lambda: pair_of(*shapes(), motion_nm=motion_nm, common_only=common_only), "Superposing")
     for warning in pair.warnings:
         st.warning(plain(warning), icon=":material/warning:")
     if pair.warnings or common_only:
@@ -131,7 +130,7 @@ def _stretches(kept: Kept[PairChoices], dataset: Dataset, specimen: Specimen) ->
         return range(start, stop + 1)
 
     a, b = draw("A", (0, last // 10)), draw("B", (last - last // 10, last))
-    return (a, b), lambda: (shape_of(specimen, a), shape_of(specimen, b))
+    return (a[0], a[-1], b[0], b[-1]), lambda: (shape_of(specimen, a), shape_of(specimen, b))
 
 
 def _structures(kept: Kept[PairChoices], dataset: Dataset, specimen: Specimen) -> _Picked:
@@ -153,7 +152,7 @@ def _structures(kept: Kept[PairChoices], dataset: Dataset, specimen: Specimen) -
     second = specimen if other.id == dataset.id else _every_frame(other, other.decision(PREPARATION))
     if second is specimen:
         st.caption("This is A itself. Choose or open another structure as B.")
-    return second.history, lambda: (shape_of(specimen), shape_of(second))
+    return (second.history, second.name), lambda: (shape_of(specimen), shape_of(second))
 
 
 def _mode(kept: Kept[PairChoices], dataset: Dataset, specimen: Specimen) -> _Picked:

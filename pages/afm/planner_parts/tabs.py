@@ -1,6 +1,6 @@
 """The planner's tabs, each about the setting that is shown up close. Only the open one is worked out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from engine.afm.formats import write_stack
 from engine.afm.instrument.artefacts import LINE_RATES_HZ, SCANS_NM, USUAL_LINE_RATE_HZ
 from engine.afm.planning import advice
 from engine.afm.planning.close_up import CloseUp
-from engine.afm.planning.difference import best_view
+from engine.afm.planning.difference import Difference, best_view
 from engine.afm.planning.plan import Plan
 from engine.afm.planning.quiz import QUESTIONS, Quiz
 from engine.afm.planning.timing import LIFETIMES_S, Timing
@@ -19,12 +19,13 @@ from engine.afm.planning.trial import Trial, try_plan
 from engine.figures import planning as figures
 from engine.figures.heights import height_figure
 from engine.storing.files import as_bytes
+from engine.storing.fingerprint import fingerprint
 from pages.afm.planner_parts.choices import PlannerChoices
 from pages.afm.planner_parts.pairs import ChosenPair
 from pages.widgets.charts import chart, page_progress
 from pages.widgets.files import download
 from pages.widgets.kept_tabs import open_tab
-from pages.widgets.memory import remembered
+from pages.widgets.memory import shared
 from pages.widgets.messages import plain, showing_errors
 from pages.widgets.settings import Kept, bound
 
@@ -43,7 +44,7 @@ class Shown:
         return self.close_up.tip_nm, self.close_up.pixel_nm
 
     @property
-    def key(self) -> object:
+    def key(self) -> Hashable:
         """It changes with anything that changes a frame."""
         return self.plan.pair.key, self.plan.settings, self.cell
 
@@ -53,7 +54,11 @@ class Shown:
         return trial if key == self.key else None
 
     def quiz(self, number: int = 0) -> Quiz:
-        return remembered(f"quiz{bool(number)}", (self.key, number), lambda: self.close_up.quiz(self.plan, number))
+        return shared(f"quiz{bool(number)}", (self.key, number), lambda: self.close_up.quiz(self.plan, number))
+
+    def difference(self) -> Difference:
+        key = self.key, self.plan.pair.name, fingerprint(self.plan.history)  # its images carry those
+        return shared("difference", key, lambda: self.close_up.difference(self.plan))
 
 
 def show_tabs(shown: Shown) -> None:
@@ -70,7 +75,7 @@ def show_tabs(shown: Shown) -> None:
 
 
 def _show_difference(shown: Shown) -> None:
-    difference = remembered("difference", shown.key, lambda: shown.close_up.difference(shown.plan))
+    difference = shown.difference()
     st.markdown(plain(advice.on_difference(difference)))
     names = "mean_a", "mean_b", "difference"
     for column, name, figure in zip(st.columns(3), names, figures.difference_figures(difference), strict=True):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from engine import limits
 from engine.afm.fitting.flexible.assessment import Assessment, assess
@@ -31,6 +30,7 @@ from engine.afm.structures.specimen import HELD_POSITIONS
 from engine.afm.tips.survey import spread_over
 from engine.errors import InputError, naming
 from engine.history import History
+from engine.running.blas import blas_threads
 from engine.running.parallel import fan_out
 from engine.running.progress import Progress, part, silent
 
@@ -62,7 +62,7 @@ def fit_flexibly(
         HELD_POSITIONS.check(len(stack) * len(specimen.radii))
         body = with_modes(Molecule.of(specimen, frame), specimen.atoms, _MODES)
     progress(0.0, "Measuring the tip")
-    with naming(stack.source), threadpool_limits(1, "blas"):
+    with naming(stack.source), blas_threads(1):
         stack.without_left_out()
         tips = tips or tip_stretches(stack)
         stack, settings = tips.stack, within_tip(settings or FitSettings(), tips.bluntest_nm)
