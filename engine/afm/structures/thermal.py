@@ -15,7 +15,6 @@ from scipy.spatial import KDTree
 
 from engine.afm.offload import namespace
 from engine.afm.structures.atoms import Atoms
-from engine.running.blas import blas_threads
 from engine.running.parallel import over_cores
 
 _CUTOFF_NM = 1.5
@@ -30,7 +29,6 @@ _MEMBRANE_GRIP = 0.02  # of a median residue's own stiffness
 _MOST_SWAY = 5.0  # times the median residue's; a loose end would otherwise swing without bound
 _SIDE_CHAIN_NM = 0.4  # an atom this far from its backbone jitters twice as far
 _FRAMES_PER_SEED = 8
-_TURNS = np.cross(np.eye(3)[:, None], np.eye(3))  # `point @ _TURNS[axis]` is its motion about that axis
 _WORTH_A_THREAD = 2**17  # random numbers
 
 
@@ -98,8 +96,7 @@ def thermal_motion(
     stiffness = np.bincount(pairs.ravel(), np.repeat(springs, 2), len(points)) + 1e-3
     grip = _MEMBRANE_GRIP * np.median(stiffness) * in_membrane[nodes]
 
-    with blas_threads(1):  # on a busy machine its threads make this small problem ten times slower
-        modes = softest_modes(points, pairs, bonds * (np.sqrt(springs) / lengths)[:, None], grip)
+    modes = softest_modes(points, pairs, bonds * (np.sqrt(springs) / lengths)[:, None], grip)
     sway = np.sqrt((modes**2).sum(axis=(0, 2)))
     typical = max(float(np.median(sway)), 1e-9)
     modes *= (motion_nm * np.sqrt(1 - _LOCAL_SHARE) / np.maximum(typical, sway / _MOST_SWAY))[:, None]
@@ -149,7 +146,7 @@ def _rigid_blocks(points: np.ndarray) -> list[np.ndarray]:
     """Orthonormal columns that span the shifts and turns of each run of residues."""
     blocks = []
     for run in np.array_split(points, max(1, min(_MOST_BLOCKS, len(points) // 2))):
-        turns = ((run - run.mean(axis=0)) @ _TURNS).reshape(3, -1).T
+        turns = np.cross(np.eye(3)[:, None], run - run.mean(axis=0)).reshape(3, -1).T
         blocks.append(scipy.linalg.orth(np.hstack([np.tile(np.eye(3), (len(run), 1)), turns]), rcond=1e-6))
     return blocks
 
