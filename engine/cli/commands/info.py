@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from engine.afm.formats import STACK_SUFFIXES, describe_stack
-from engine.afm.formats.detection import FORCE_SUFFIXES, PICKLE_SUFFIXES
+from engine.afm import formats as afm_formats  # by attribute, as each kind of file has slow libraries of its own
+from engine.afm import structures
 from engine.afm.formats.text import TEXT_SUFFIXES, looks_like_matrix
-from engine.afm.structures import STRUCTURE_SUFFIXES, TRAJECTORY_SUFFIXES, describe_structure
 from engine.afm.structures.formats.unpacking import ending_of
 from engine.cli.options import positive_number
 from engine.cli.stack_options import add_stack_options, stack_options
@@ -35,10 +34,10 @@ def run(args: argparse.Namespace) -> None:
 def _describe(path: Path, args: argparse.Namespace) -> dict[str, Any]:
     require_file(path)
     ending = ending_of(path)
-    if ending in STRUCTURE_SUFFIXES + TRAJECTORY_SUFFIXES:
-        return describe_structure(path)
+    if ending in structures.STRUCTURE_SUFFIXES + structures.TRAJECTORY_SUFFIXES:
+        return structures.describe_structure(path)
     if _is_afm_file(path, ending, args):
-        return describe_stack(path, **stack_options(args))
+        return afm_formats.describe_stack(path, **stack_options(args))
     from engine.smlm.formats import describe_field  # pandas is slow to load
 
     return describe_field(path, **table_options(args))
@@ -54,6 +53,8 @@ def _is_afm_file(path: Path, ending: str, args: argparse.Namespace) -> bool:
 
         with reading(path, "a MATLAB file"):
             return "saveloc" not in matlab.variables(path)  # SMAP's
+    from engine.afm.formats.detection import FORCE_SUFFIXES, PICKLE_SUFFIXES, STACK_SUFFIXES
+
     return ending in STACK_SUFFIXES | FORCE_SUFFIXES | PICKLE_SUFFIXES
 
 

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,8 +20,9 @@ from engine.smlm.formats.text_header import SPACES, Header, find_header
 
 GZIP_SIGNATURE = b"\x1f\x8b"
 _BLOCK_BYTES = 4 * 2**20
-_LARGE_BYTES = 8 * 2**20  # a smaller file is not worth loading Numba for
-_UNCOPIED_VALUES = 2**24  # the rest are copied, as Arrow never gives back the memory that parsing threads hold on to
+# A smaller file is not worth loading the quick parser for, or Numba too.
+_LARGE_BYTES, _WORTH_NUMBA_BYTES = 8 * 2**20, 100 * 2**20
+_GATHERED_VALUES = 2**22  # Arrow gives memory back only in large pieces, so blocks are joined into such columns
 _SAMPLE_BYTES = 2**12
 _HEAD_BYTES = 2**18
 _HEAD_LINES = 400
@@ -33,22 +35,25 @@ def read_text(path: Path, *, decimal: str | None, progress: Progress) -> StoredT
     header, skipped_bytes = _read_header(path, decimal)
     _check_size(path, len(header.names))
     has_footer = recognise(header.names) is ELYRA
-    tables, rows, is_large = [], 0, path.stat().st_size >= _LARGE_BYTES
+    is_large = path.stat().st_size >= (_LARGE_BYTES if "numba" in sys.modules else _WORTH_NUMBA_BYTES)
+    tables, latest, rows = [], [], 0
     for block, share in _blocks(path):
         del block[:skipped_bytes]
         skipped_bytes = 0
         block, footer, _ = block.partition(b"\0") if has_footer else (block, b"", b"")
         if not block.isspace() and block:
-            table = _parse(block, header, is_last=share == 1, is_large=is_large)
-            tables.append(table if rows * len(header.names) < _UNCOPIED_VALUES else table.combine_chunks())
-            rows += len(tables[-1])
+            latest.append(_parse(block, header, is_last=share == 1, is_large=is_large))
+            rows += len(latest[-1])
+        if sum(map(len, latest)) * len(header.names) >= _GATHERED_VALUES:
+            tables.append(_joined(latest, header.decimal_mark).combine_chunks())
+            latest.clear()
         check_size(rows, len(header.names))
         progress(share, f"Read {rows:,} rows")
         if footer:
             break
     if not rows:
         raise InputError("it has a header but no rows, so it holds no localisations.")
-    table = _joined(tables, header.decimal_mark)
+    table = _joined(tables + latest, header.decimal_mark)
     columns = named_columns(header.names, table)
     for (name, column), heading in zip(list(columns.items()), header.names, strict=True):
         if not heading and column.null_count == rows:  # rows that end in a separator
