@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+
+from engine.smlm.segmentation.convolution import convolve_relu
 
 INPUTS = 3  # two densities, and where the field is
 OUTPUTS = 3  # logits of the label, of being in a cell, and of the depth in it
@@ -71,9 +72,6 @@ def run_unet(layers: Layers, size: Size, x: Any) -> Any:
     return layers.unfold(layers.mix("out", x, OUTPUTS * size.fold**2), size.fold)
 
 
-_PATCH_VALUES = 150_000  # patches are gathered a cache-sized band at a time
-
-
 @dataclass(frozen=True)
 class ArrayLayers:
     """The operations on one (y, x, channel) image. Weights are (y, x, in, out), with the normalisation folded in."""
@@ -81,19 +79,8 @@ class ArrayLayers:
     weights: Mapping[str, np.ndarray]
 
     def convolve(self, name: str, x: np.ndarray, width: int) -> np.ndarray:
-        rows, columns, channels = x.shape
-        kernel = self.weights[f"{name}.weight"].reshape(9 * channels, width)
-        padded = np.zeros((rows + 2, columns + 2, channels), np.float32)
-        padded[1:-1, 1:-1] = x
-        patches = sliding_window_view(padded.reshape(rows + 2, -1), (3, 3 * channels))[:, ::channels]
-        out = np.empty((rows, columns, width), np.float32)
-        band = max(_PATCH_VALUES // (9 * channels * columns), -(-width // columns))
-        for row in range(0, rows, band):
-            part = out[row : row + band].reshape(-1, width)
-            np.matmul(patches[row : row + band].reshape(len(part), -1), kernel, out=part)
-            part += self.weights[f"{name}.bias"]
-            np.maximum(part, 0, out=part)
-        return out
+        weights = self.weights[f"{name}.weight"].reshape(3, 3, x.shape[2], width)
+        return convolve_relu(x, weights, self.weights[f"{name}.bias"])
 
     def mix(self, name: str, x: np.ndarray, width: int) -> np.ndarray:
         mixed = x.reshape(-1, x.shape[2]) @ self.weights[f"{name}.weight"].reshape(x.shape[2], width)

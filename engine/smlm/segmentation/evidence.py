@@ -3,15 +3,20 @@
 Lengths are in pixels of the sample's scale, at which a cell is some 40 across.
 """
 
+import math
 from dataclasses import dataclass, field
 
 import cv2
+import numba
 import numpy as np
 from scipy import ndimage
+
+from engine.smlm.segmentation.basins import depth_in
 
 _BEYOND, _RIM, _WITHIN = (-5.0, -1.0), (0.0, 3.0), (5.0, 9.0)  # bands of depth, with room between them for blur
 _THIN_RIM, _THIN_WITHIN = (0.0, 1.5), (3.5, 9.0)  # for a rim so thin and faint that a wider band would dilute it
 _SECTORS = 16
+_POOLING = sum(np.roll(np.eye(_SECTORS), step, 0) for step in (-1, 0, 0, 1))
 _RIM_EVENNESS = 0.3  # of the rim's mean density: less is a gap, as between bright objects that happen to form a ring
 # Shares of the interior's sites that look like membrane. A mesh of filaments, or cells at a finer scale, has many.
 _CLEAR, _CROSSED = 0.3, 0.6
@@ -52,7 +57,8 @@ class Counts:
 
     @classmethod
     def of(cls, image: np.ndarray, probability: np.ndarray, imaged: np.ndarray) -> "Counts":
-        return cls(image, image * probability, imaged, max(_dispersion(image, 2), _dispersion(image, 4), 1.0))
+        membrane = np.multiply(image, probability, dtype=np.float64, order="C")
+        return cls(image, membrane, imaged, max(_dispersion(image, 2), _dispersion(image, 4), 1.0))
 
     def excess(self, sites: float, area: float, other_sites: float, other_area: float) -> float:
         """By how many standard errors the first density exceeds the other, from the likelihood ratio."""
@@ -92,13 +98,20 @@ def padded(box: tuple[slice, ...], margin: int = 1 - int(_BEYOND[0])) -> tuple[s
 
 def confidences(cells: np.ndarray, counts: Counts) -> dict[int, float]:
     """Of cells that are known to be there. Proposals get no such second try, since chance would gain from it too."""
-    broad, thin = weigh_all(cells, counts), weigh_all(cells, counts, thin=True)
-    return {number: max(each.confidence, thin[number].confidence) for number, each in broad.items()}
+    found = {}
+    for number, mask, box in _each_cell(cells):
+        broad = weigh(mask, box, counts).confidence
+        found[number] = max(broad, weigh(mask, box, counts, thin=True).confidence) if broad < 1 else broad
+    return found
 
 
-def weigh_all(cells: np.ndarray, counts: Counts, *, thin: bool = False) -> dict[int, Evidence]:
+def weigh_all(cells: np.ndarray, counts: Counts) -> dict[int, Evidence]:
+    return {number: weigh(mask, box, counts) for number, mask, box in _each_cell(cells)}
+
+
+def _each_cell(cells: np.ndarray) -> list[tuple[int, np.ndarray, tuple[slice, ...]]]:
     boxes = {number: padded(box) for number, box in enumerate(ndimage.find_objects(cells), 1) if box}
-    return {number: weigh(cells[box] == number, box, counts, thin=thin) for number, box in boxes.items()}
+    return [(number, cells[box] == number, box) for number, box in boxes.items()]
 
 
 def weigh(mask: np.ndarray, box: tuple[slice, ...], counts: Counts, *, thin: bool = False) -> Evidence:
@@ -109,21 +122,19 @@ def weigh(mask: np.ndarray, box: tuple[slice, ...], counts: Counts, *, thin: boo
 
 
 def _weigh(mask: np.ndarray, box: tuple[slice, ...], counts: Counts, thin: bool) -> Evidence:
-    image, imaged = counts.image[box], counts.imaged[box]
+    image, membrane, imaged = (each[box].copy() for each in (counts.image, counts.membrane, counts.imaged))
     inward, outward = (_distance(side) for side in (mask | ~imaged, ~mask))
     depth = np.where(mask, inward - 0.5, 0.5 - outward)
-    # Bands from outside: 1 beyond the outline, 3 the rim, 5 just within it.
     rim_band, inner_band = (_THIN_RIM, _THIN_WITHIN) if thin else (_RIM, _WITHIN)
-    edges = np.array([*_BEYOND, *rim_band, *inner_band])
-    slot = (np.searchsorted(edges, depth, "right") * imaged * _SECTORS + _sectors(mask)).ravel()
-    areas, sites = (np.bincount(slot, w, 7 * _SECTORS).reshape(7, -1)[[1, 3, 5]] for w in (None, image.ravel()))
-    area, width = int(mask.sum()), 2 * float(_distance(np.pad(mask, 1)).max())
-    density = float(image[mask].sum() / area)
+    areas, sites = sums = np.zeros((2, 3, _SECTORS))
+    _sum_sectors(depth, image, imaged, np.array([_BEYOND, rim_band, inner_band]), *_rounding(mask), sums)
+    area, from_outline = int(np.count_nonzero(mask)), depth_in(mask)
+    density, width = float(image[mask].sum() / area), 2 * float(from_outline.max())
     if not areas[1].any():
         return Evidence(0.0, 0.0, 0.0, False, density, area, width)
 
     # One sector alone holds few sites, so each is smoothed with its neighbours.
-    pooled_areas, pooled = (2 * each + np.roll(each, 1, 1) + np.roll(each, -1, 1) for each in (areas, sites))
+    pooled_areas, pooled = sums @ _POOLING
     beyond, rim, within = pooled / np.maximum(pooled_areas, 1)
     is_rim = (rim > _RIM_CONTRAST * within) & (pooled_areas[2] > 0)
     is_rim &= sites[1] > _RIM_EVENNESS * areas[1] * sites[1].sum() / areas[1].sum()
@@ -134,9 +145,10 @@ def _weigh(mask: np.ndarray, box: tuple[slice, ...], counts: Counts, thin: bool)
     step = totals[1][0] * totals[0][1] / max(totals[0][0] * totals[1][1], 1)
     step_sure *= float(np.interp(step, (_STEP_CONTRAST, _CLEAR_STEP), (0, 1)))
     deep = mask & (depth > inner_band[0])
-    crossed = counts.membrane[box][deep].sum() / (image[deep].sum() + counts.dispersion)
+    crossed = membrane[deep].sum() / (image[deep].sum() + counts.dispersion)
     rim_sure *= float(np.interp(crossed, (_CLEAR, _CROSSED), (1, 0)))
-    whole = np.count_nonzero(mask & (_distance(np.pad(mask & imaged, 1))[1:-1, 1:-1] - 0.5 < rim_band[1]))
+    from_edge = from_outline if imaged.all() else depth_in(mask & imaged)
+    whole = np.count_nonzero(mask & (from_edge - 0.5 < rim_band[1]))
     in_view = areas[1].sum()
     rim_share = areas[1] @ is_rim / in_view
     if hollow := bool(totals[1][0] * totals[2][1] > _HOLLOW * totals[2][0] * totals[1][1]):
@@ -148,17 +160,38 @@ def _weigh(mask: np.ndarray, box: tuple[slice, ...], counts: Counts, thin: bool)
 
 
 def _sureness(excess: float) -> float:
-    return float(np.clip((excess - _CHANCE) / (_CERTAIN - _CHANCE), 0, 1))
+    return min(max((excess - _CHANCE) / (_CERTAIN - _CHANCE), 0.0), 1.0)
 
 
 def _distance(mask: np.ndarray) -> np.ndarray:
     return cv2.distanceTransform(np.ascontiguousarray(mask).view(np.uint8), cv2.DIST_L2, 5)
 
 
-def _sectors(mask: np.ndarray) -> np.ndarray:
-    """Each pixel's sector about the middle, with a long cell first made round so that sectors are alike."""
+def _rounding(mask: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """A cell's middle as x and y, and the axes that make a long cell round, so that its sectors are alike."""
     m = cv2.moments(mask.view(np.uint8), binaryImage=True)
     spread, axes = np.linalg.eigh(np.array([[m["mu20"], m["mu11"]], [m["mu11"], m["mu02"]]]) / m["m00"] + np.eye(2))
-    y, x = np.ogrid[: mask.shape[0], : mask.shape[1]]
-    u, v = (a * (x - m["m10"] / m["m00"]) + b * (y - m["m01"] / m["m00"]) for a, b in (axes / np.sqrt(spread)).T)
-    return ((np.arctan2(v, u) / (2 * np.pi) + 0.5) * _SECTORS).astype(int) % _SECTORS
+    return m["m10"] / m["m00"], m["m01"] / m["m00"], axes / np.sqrt(spread)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _sum_sectors(
+    depth: np.ndarray,
+    image: np.ndarray,
+    imaged: np.ndarray,
+    bands: np.ndarray,
+    middle_x: float,
+    middle_y: float,
+    axes: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Add up (pixels or sites, band of depth, sector about the middle)."""
+    for row in range(depth.shape[0]):
+        for column in range(depth.shape[1]):
+            for band in range(len(bands)):
+                if bands[band, 0] <= depth[row, column] < bands[band, 1] and imaged[row, column]:
+                    x, y = column - middle_x, row - middle_y
+                    angle = math.atan2(axes[0, 1] * x + axes[1, 1] * y, axes[0, 0] * x + axes[1, 0] * y)
+                    sector = int((angle / (2 * math.pi) + 0.5) * _SECTORS) % _SECTORS
+                    sums[0, band, sector] += 1
+                    sums[1, band, sector] += image[row, column]

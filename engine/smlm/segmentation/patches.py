@@ -13,6 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 from engine.smlm.rendering import Bounds, Raster
+from engine.smlm.segmentation.basins import framed
 from engine.smlm.segmentation.density import blur, one_per_square
 
 _FINEST_NM, _COARSEST_NM = 30.0, 1600.0  # pixels: a twentieth of a bacterium's width, and of a spread cell's
@@ -110,11 +111,14 @@ def _patches_on(
 ) -> Iterator[Patch]:
     """`sites` are in the order of y."""
     pixel = raster.pixel_of(sites)
-    sites, pixel = sites[pixel >= 0], pixel[pixel >= 0]
+    within = np.flatnonzero(pixel >= 0)
+    if len(within) < _fewest_sites(_SMALLEST_NM2, background):
+        return
+    sites, pixel = sites.take(within, axis=0), pixel[within]
     heights, occupied = sites[:, 1].copy(), np.zeros(raster.shape, np.float32)
     occupied.flat[pixel] = 1
     smooth = blur(occupied, sigma)
-    labels, count = ndimage.label(ndimage.binary_fill_holes(smooth > background.threshold(raster.pixel_nm, sigma)))
+    labels, count = ndimage.label(_without_holes(smooth > background.threshold(raster.pixel_nm, sigma)))
     held = np.bincount(labels.ravel()[pixel], minlength=count + 1)
     near = np.where(labels > 0, labels, cv2.dilate(labels.astype(np.float32), np.ones((5, 5), np.uint8)))
     enough = np.bincount(labels[occupied > 0], minlength=count + 1)
@@ -141,10 +145,21 @@ def _patches_on(
             yield patch
 
 
+def _without_holes(mask: np.ndarray) -> np.ndarray:
+    flooded = framed(mask).view(np.uint8)
+    cv2.floodFill(flooded, None, (0, 0), 2)
+    return flooded[1:-1, 1:-1] != 2
+
+
 def _stands_out(patch: Patch, background: _Background) -> bool:
-    expected = background.per_nm2 * patch.area_nm2
+    return patch.area_nm2 >= _SMALLEST_NM2 and patch.sites >= _fewest_sites(patch.area_nm2, background)
+
+
+def _fewest_sites(area_nm2: float, background: _Background) -> float:
+    """Beyond the background's, for a patch of this area to stand out."""
+    expected = background.per_nm2 * area_nm2
     chance = _BEYOND_CHANCE * np.sqrt(_SITES_PER_MOLECULE * (expected + _SITES_PER_MOLECULE))
-    return patch.area_nm2 >= _SMALLEST_NM2 and patch.sites >= max(chance, (_LEAST_CONTRAST - 1) * expected)
+    return float(max(chance, (_LEAST_CONTRAST - 1) * expected))
 
 
 def _is_shattered(patch: Patch, parts: Sequence[Patch]) -> bool:
@@ -163,7 +178,7 @@ def _measured(
     """The patch of a mask, with the gaps in its rim closed."""
     reach = int(2 * sigma)
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1, 2 * reach + 1))
-    closed = cv2.morphologyEx(np.pad(mask, reach + 1).view(np.uint8), cv2.MORPH_CLOSE, disc)
+    closed = cv2.morphologyEx(framed(mask, width=reach + 1).view(np.uint8), cv2.MORPH_CLOSE, disc)
     contour = max(cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)
     cv2.fillPoly(closed, [contour], 1)
     area_nm2 = np.count_nonzero(closed) * pixel_nm**2

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from engine import limits
+from engine.running.blas import blas_threads
 from engine.running.parallel import over_cores
 from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
@@ -54,7 +54,7 @@ class Unet(Model):
             return np.mean(over_cores(lambda index, _: self._view(tile, index), views, chunk=1), axis=0)
 
         # The views already fill the cores, and threads of BLAS's own would double the time.
-        with threadpool_limits(1 if self.views > 1 else None, "blas"):
+        with blas_threads(1 if self.views > 1 else None):
             return map_tiles(averaged, image, 64 * size.stride if size.light else 512, size.reach, progress)
 
     def _view(self, image: np.ndarray, index: int) -> np.ndarray:
