@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import fft
+from numpy import fft
 
 CUT_OFF = 1 / 7
 
@@ -31,10 +31,16 @@ class Resolution:
 
 def ring_correlation(first: np.ndarray, second: np.ndarray, pixel_nm: float, *, pooled: int = 1) -> Resolution:
     """The FRC of two images that are periodic or fade out at their edges, with `pooled` rings either side of each."""
-    a, b = fft.rfft2(first), fft.rfft2(second)
-    shared, own_a, own_b = (ring_sums((x * y.conj()).real, first.shape, pooled) for x, y in ((a, b), (a, a), (b, b)))
+    return spectra_correlation(fft.rfft2(first), fft.rfft2(second), first.shape, pixel_nm, pooled)
+
+
+def spectra_correlation(
+    a: np.ndarray, b: np.ndarray, shape: tuple[int, ...], pixel_nm: float, pooled: int
+) -> Resolution:
+    """The same from the real transforms of two images of this shape."""
+    shared, own_a, own_b = (ring_sums((x * y.conj()).real, shape, pooled) for x, y in ((a, b), (a, a), (b, b)))
     correlation = shared / np.maximum(np.sqrt(own_a * own_b), 1e-300)
-    return resolution_from_rings(correlation, min(first.shape) * pixel_nm)
+    return resolution_from_rings(correlation, min(shape) * pixel_nm)
 
 
 def ring_sums(terms: np.ndarray, shape: tuple[int, ...], pooled: int) -> np.ndarray:

@@ -4,6 +4,7 @@ Two localisations of one emitter, each off by `s` along each axis, lie a distanc
 distribution with its peak at `s` times the root of two.
 """
 
+import math
 from dataclasses import dataclass
 
 import numba
@@ -76,34 +77,43 @@ class _Timeline:
     def distances(self, lag: int) -> tuple[np.ndarray, float]:
         """Those within reach between rows `lag` frames apart, and out of how many pairs of such rows."""
         wanted = self.keys + lag * self.width
-        first, last = (_merged_places(self.keys, wanted + side * _REACH_NM) for side in (-1, 1))
+        first, last = np.empty((2, len(wanted)), np.int64)
+        _merge(self.keys, wanted - _REACH_NM, first)
+        _merge(self.keys, wanted + _REACH_NM, last)
         every = 1 + int((last - first).sum()) // _MOST_CANDIDATES
         slots, probes = np.unique(self.slots[::every], return_counts=True)
         possible = np.diff(np.searchsorted(self.slots, slots + lag + [[0], [1]]), axis=0)[0] @ probes
-        return _distances(self.keys, wanted, self.y, first, last, every), float(possible)
+        found = np.empty((last[::every] - first[::every]).sum())
+        return found[: _distances(self.keys, wanted, self.y, first, last, every, found)], float(possible)
 
 
 @numba.njit(cache=True, nogil=True)
-def _merged_places(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def _merge(keys: np.ndarray, wanted: np.ndarray, places: np.ndarray) -> None:
     """`searchsorted`, in one pass as `wanted` is sorted too."""
-    places, j = np.empty(len(wanted), np.int64), 0
+    j = 0
     for i in range(len(wanted)):
         while j < len(keys) and keys[j] < wanted[i]:
             j += 1
         places[i] = j
-    return places
 
 
 @numba.njit(cache=True, nogil=True)
 def _distances(
-    keys: np.ndarray, wanted: np.ndarray, y: np.ndarray, first: np.ndarray, last: np.ndarray, every: int
-) -> np.ndarray:
-    found, count = np.empty((last[::every] - first[::every]).sum()), 0
+    keys: np.ndarray,
+    wanted: np.ndarray,
+    y: np.ndarray,
+    first: np.ndarray,
+    last: np.ndarray,
+    every: int,
+    found: np.ndarray,
+) -> int:
+    count = 0
     for i in range(0, len(keys), every):
         for j in range(first[i], last[i]):
-            found[count] = apart = np.sqrt((keys[j] - wanted[i]) ** 2 + (y[j] - y[i]) ** 2)
+            dx, dy = keys[j] - wanted[i], y[j] - y[i]
+            found[count] = apart = math.sqrt(dx * dx + dy * dy)
             count += 0 < apart < _REACH_NM
-    return found[:count]
+    return count
 
 
 def _from_lags(timeline: _Timeline, lags: range) -> Precision | None:

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
+import pandas as pd
 from scipy.spatial import cKDTree
-from scipy.stats import rankdata
 
 from engine.smlm.preparation.blinks import Blinks, in_some_tiles
 
@@ -55,10 +55,7 @@ def count_repeats(blinks: Blinks, precision_nm: float) -> Repeats | None:
         return None
     # Channels are set far apart, and each has its own clock, which bleaching does not slow.
     xy = blinks.xy.clip(-1e8, 1e8) + np.outer(blinks.channels, [0, 1e9])
-    clock = np.zeros(len(xy))
-    for channel in np.unique(blinks.channels):
-        own = blinks.channels == channel
-        clock[own] = rankdata(blinks.frames[own]) / np.count_nonzero(own)
+    clock = pd.Series(blinks.frames).groupby(blinks.channels).rank(pct=True).to_numpy()
     tree, reach = cKDTree(xy, balanced_tree=False, compact_nodes=False), _RADII[0] * precision_nm
     rng = np.random.default_rng(0)
     probes = rng.permutation(len(xy))[:_MOST_PROBES]
@@ -100,12 +97,14 @@ class _Neighbours:
 
     def empty(self, radius: float, least: float, most: float, *, cyclic: bool = False) -> np.ndarray:
         """A mask of the places with no blink within `radius` that came more than `least` and up to `most` before."""
-        return _empty(self.count, self.place, self.distance, self.before, radius, float(least), float(most), cyclic)
+        empty = np.ones(self.count, bool)
+        _mark_taken(empty, self.place, self.distance, self.before, radius, float(least), float(most), cyclic)
+        return empty
 
 
 @numba.njit(cache=True, nogil=True)
-def _empty(
-    count: int,
+def _mark_taken(
+    empty: np.ndarray,
     place: np.ndarray,
     distance: np.ndarray,
     before: np.ndarray,
@@ -113,9 +112,7 @@ def _empty(
     least: float,
     most: float,
     cyclic: bool,
-) -> np.ndarray:
-    empty = np.ones(count, np.bool_)
+) -> None:
     for k in range(len(place)):
         ago = before[k] + (cyclic & (before[k] < 0))
         empty[place[k]] &= ~((distance[k] < radius) & (ago > least) & (ago <= most))
-    return empty

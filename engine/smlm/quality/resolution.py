@@ -13,9 +13,9 @@ from dataclasses import replace
 
 import numba
 import numpy as np
-from scipy import fft
+from scipy import fft  # several times quicker than NumPy's on images this large
 
-from engine.ring_correlation import Resolution, resolution_from_rings, ring_correlation, ring_sums
+from engine.ring_correlation import Resolution, resolution_from_rings, ring_sums, spectra_correlation
 from engine.smlm.rendering import Bounds
 
 FEWEST_BLINKS = 300
@@ -45,7 +45,8 @@ def measure_resolution(xy: np.ndarray, extent: Bounds, half: np.ndarray | None =
         if half is None:
             found = _over_all_deals(*images[0], pixel_nm)
         else:
-            found = ring_correlation(images[0][0], images[1][0], pixel_nm, pooled=_POOLED)
+            first, second = (fft.rfft2(image) for image, _ in images)
+            found = spectra_correlation(first, second, (_SIDE, _SIDE), pixel_nm, _POOLED)
         wanted = (found.nm or _SIDE * pixel_nm / _POOLED) / _PIXELS_PER_PERIOD
         if 0.7 < wanted / pixel_nm < 1.4 or wanted * _PIXELS_PER_PERIOD > size.min():
             break
