@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from benchmarks.known_jumps import SCENES, recording, with_jumps
 from engine.smlm.preparation import estimate_drift
+from engine.smlm.preparation.chains import GrowingGrid
 from engine.smlm.preparation.curves import Evidence, Knots, fit_curve
 from engine.smlm.preparation.offsets import excess_over_chance
 from engine.smlm.preparation.springs import close_pairs
@@ -45,3 +46,18 @@ def test_a_curve_is_smoothed_as_much_as_its_noise_asks(noise_nm, error_nm):
 def test_a_short_jump_that_a_curve_could_smooth_over_is_still_found():
     field, _ = recording(12, **SCENES["3 µm, dense"])
     assert [jump.frame for jump in estimate_drift(with_jumps(field, {2897: (-68, -76)})).jumps] == [2897]
+
+
+def test_a_floor_leaves_the_excess_above_it_as_it_is():
+    counts = np.random.default_rng(0).poisson(0.1, (121, 121)).astype(np.float32)
+    whole, quick = excess_over_chance(counts), excess_over_chance(counts, 2.0)
+    assert (whole >= 2).any() and np.array_equal(quick[whole >= 2], whole[whole >= 2])
+    assert np.all((quick == whole) | (quick == 0))
+
+
+def test_a_growing_grid_pairs_each_point_with_the_close_ones_before_it():
+    rng = np.random.default_rng(0)
+    xy, channels = rng.uniform(-1500, 1500, (3000, 2)), rng.integers(3, size=3000, dtype=np.int32)
+    pairs = GrowingGrid(xy, channels, 70.0).pairs(0, 3000, 70.0, per_cell=100, most=10**5, adding=True)
+    expected = [(j, i) for i, j in KDTree(xy).query_pairs(70) if channels[i] == channels[j]]
+    assert sorted(map(tuple, pairs.tolist())) == sorted(expected)

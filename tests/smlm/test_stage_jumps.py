@@ -72,9 +72,20 @@ def test_a_lone_bead_that_hops_is_overruled_by_the_molecules():
     assert not drift.jumps and errors_nm(drift, field, slow, {}).max() < 10
 
 
-def test_beads_that_are_left_in_are_mentioned():
-    field, _ = recording(0, beads=3, molecules=100)
-    assert "rows of 3 beads are treated as molecules" in prepare(field).steps[0].message
+@pytest.mark.parametrize("filters", [{}, {"photons": (0.2, None)}])
+def test_a_bead_that_flickers_leaves_one_row_and_is_mentioned(filters):
+    field, _ = recording(0, beads=3, molecules=10)
+    field = field.take(field.table["frame"].to_numpy() % 25 > 3)
+    field = field.with_columns(photons=np.random.default_rng(0).random(len(field)))
+    assert "the result has 3 rows at 3 beads" in prepare(field, PrepareSettings(filters=filters)).steps[0].message
+
+
+def test_a_jump_back_to_where_the_stage_has_been_is_found():
+    """Molecules that return all through the recording then find partners on both sides of it."""
+    field, _ = recording(3, molecules=2000, blinks=30, dark_frames=500, drift_nm=0)
+    frames = field.table["frame"].to_numpy()
+    field = field.with_columns(x=field.table["x"] + np.interp(frames, [0, 300, 1500], [0, 0, 250]))
+    assert [jump.frame for jump in estimate_drift(with_jumps(field, {2000: (-250, 0)})).jumps] == [2000]
 
 
 @pytest.mark.parametrize("scene", ["bleaching", "pulsed activation", "190 nm lattice", "fast drift", "1 bead"])

@@ -1,23 +1,18 @@
 """Fiducial beads: spots that shine through most of a recording. They give the drift, and can then be removed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from engine.smlm.field import Field
 from engine.smlm.preparation.blinks import link_rows
-from engine.smlm.preparation.curves import Evidence, Knots, fit_curve, usual_size
-from engine.smlm.preparation.jumps import SHORTEST_JUMP_NM, Jump
+from engine.smlm.preparation.jumps import SHORTEST_JUMP_NM
 
 BEAD_RADIUS_NM = 200.0
 _FEWEST_FRAMES = 30
 _SHORTEST_TRACK = 5  # rows; shorter ones are mostly blinks
 _SHORTEST_PIECE = 10  # rows; a molecule that lights up beside a bead seldom has as many, and must not take it over
 FLICKER_FRAMES = 10  # a bead may be missing for so long within one piece
-_MOST_BEADS_FITTED = 200
-_CLOSE_ENOUGH_NM = 5.0
 
 
 @dataclass(frozen=True)
@@ -32,18 +27,6 @@ class Bead:
 
     def centre(self, field: Field) -> np.ndarray:
         return np.asarray(np.median(self.positions(field), axis=0))
-
-
-@dataclass(frozen=True)
-class BeadFit:
-    """`size_nm` holds for nine rows in ten; `error_nm` is how far a bead typically strays from the curve."""
-
-    knots: Knots
-    curve: np.ndarray
-    size_nm: float
-    error_nm: float
-    beads: list[Bead]
-    count: int
 
 
 def steady_pieces(field: Field, tracks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -77,67 +60,6 @@ def _frames_needed(frames: np.ndarray) -> float:
     return float(max(_FEWEST_FRAMES, (last - first) / 2))
 
 
-def count_beads(field: Field, beads: list[Bead]) -> int:
-    """How many there are, counting one that shows in several channels once."""
-    centres = np.array([bead.centre(field) for bead in beads]).reshape(-1, 2)
-    twins = KDTree(centres).query_pairs(2 * BEAD_RADIUS_NM)
-    return len(beads) - len({later for first, later in twins if beads[first].channel != beads[later].channel})
-
-
-def fit_beads(
-    field: Field, beads: list[Bead], first_frame: int, last_frame: int, jumps: Sequence[Jump] = ()
-) -> BeadFit:
-    """The curve that the beads share once `jumps` were subtracted. One that has come loose is left out."""
-    frames = field.table["frame"].to_numpy()
-    beads = beads[:_MOST_BEADS_FITTED]
-    knots = Knots.over(first_frame, last_frame, int(np.clip(len(beads[0].rows) // 4, 16, 300)), jumps)
-    paths = [(frames[bead.rows], bead.positions(field)) for bead in beads]
-    kept = np.ones(len(beads), bool)
-    errors = _strays(paths, knots, _median_motion(paths, knots))
-    if len(beads) > 2:
-        kept = errors <= max(3 * np.median(errors), _CLOSE_ENOUGH_NM)
-    paths = [path for path, keep in zip(paths, kept, strict=True) if keep]
-    evidence = [_evidence(*path, knots) for path in paths]
-    curve = fit_curve(sum(evidence[1:], evidence[0]), knots)
-    shifts = knots.basis(np.concatenate([frames for frames, _ in paths])) @ curve
-    size_nm, error_nm = usual_size(shifts, np.zeros(len(shifts))), float(np.median(_strays(paths, knots, curve)))
-    beads = [bead for bead, keep in zip(beads, kept, strict=True) if keep]
-    return BeadFit(knots, curve, size_nm, error_nm, beads, count_beads(field, beads))
-
-
-def _median_motion(paths: list[tuple[np.ndarray, np.ndarray]], knots: Knots) -> np.ndarray:
-    """A curve that no minority of beads can sway."""
-    tracks = np.full((len(paths), knots.count, 2), np.nan)
-    for track, (frames, xy) in zip(tracks, paths, strict=True):
-        basis = knots.basis(frames)
-        weights = basis.sum(axis=0)
-        track[weights > 0] = (basis.T @ xy)[weights > 0] / weights[weights > 0, None]
-    steps = np.ma.median(np.ma.masked_invalid(np.diff(tracks, axis=1)), axis=0).filled(0)
-    curve = np.vstack([np.zeros(2), steps.cumsum(axis=0)])
-    # Medians of steps wander as they add up; the median of what is left takes that out.
-    left = tracks - curve
-    left -= np.nanmedian(left, axis=1, keepdims=True)
-    return np.asarray(curve + np.ma.median(np.ma.masked_invalid(left), axis=0).filled(0))
-
-
-def _strays(paths: list[tuple[np.ndarray, np.ndarray]], knots: Knots, curve: np.ndarray) -> np.ndarray:
-    """Each bead's RMS distance from the curve, over ten stretches of time so that noise averages out."""
-    distances = []
-    for frames, xy in paths:
-        means = [part.mean(axis=0) for part in np.array_split(xy - knots.basis(frames) @ curve, 10)]
-        distances.append(np.sqrt(np.var(means, axis=0).sum()))
-    return np.array(distances)
-
-
-def _evidence(frames: np.ndarray, xy: np.ndarray, knots: Knots) -> Evidence:
-    """A bead sits at an unknown place plus the drift; its noise shows in its steps from frame to frame."""
-    noise = max((1.4826 * np.median(np.abs(np.diff(xy, axis=0)))) ** 2 / 2, 0.01)
-    basis = knots.basis(frames)
-    weights = basis.sum(axis=0)
-    stiffness = (basis.T @ basis).toarray() - np.outer(weights, weights) / len(frames)
-    return Evidence(stiffness / noise, basis.T @ (xy - xy.mean(axis=0)) / noise)
-
-
 def near_beads(field: Field, beads: list[Bead]) -> np.ndarray:
     """A mask of the beads' rows and of everything around them, in any channel."""
     near = near_places(field, np.array([bead.centre(field) for bead in beads]))
@@ -146,13 +68,40 @@ def near_beads(field: Field, beads: list[Bead]) -> np.ndarray:
     return near
 
 
+def bead_numbers(field: Field, beads: list[Bead], radius_nm: float) -> np.ndarray:
+    """For each row, 0 or its bead's number from 1. Rows of its channel within this radius are a bead's dim flickers."""
+    numbers = _nearest(
+        field, np.array([bead.centre(field) for bead in beads]), radius_nm, [bead.channel for bead in beads]
+    )
+    for number, bead in enumerate(beads, 1):
+        numbers[bead.rows] = number
+    return numbers
+
+
 def near_places(field: Field, centres_nm: np.ndarray) -> np.ndarray:
     """A mask of the rows within a bead's radius of any of these places."""
-    near = np.zeros(len(field), bool)
-    if len(centres_nm):
-        centres = KDTree(centres_nm)
-        x, y = (field.table[axis].to_numpy() for axis in "xy")
-        for start in range(0, len(field), step := 1_000_000):
-            points = np.column_stack([x[start : start + step], y[start : start + step]])
-            near[start : start + step] = np.isfinite(centres.query(points, distance_upper_bound=BEAD_RADIUS_NM)[0])
-    return near
+    return _nearest(field, centres_nm, BEAD_RADIUS_NM) > 0
+
+
+def _nearest(field: Field, centres_nm: np.ndarray, radius_nm: float, channels: list[int] | None = None) -> np.ndarray:
+    """For each row, 0 or the number of the nearest centre within the radius; with `channels`, in its own channel."""
+    numbers = np.zeros(len(field), np.int32)
+    if not len(centres_nm):
+        return numbers
+    from scipy.spatial import KDTree  # slow to load, and most fields have no beads
+
+    def bands(positions: np.ndarray) -> np.ndarray:
+        return np.floor(positions / radius_nm).astype(np.int64).astype(np.uint16)
+
+    # Most rows are ruled out by x alone, ten times sooner than by the tree.
+    crossed = np.zeros(2**16, bool)
+    crossed[bands(centres_nm[:, :1] + radius_nm * np.linspace(-1, 1, 5))] = True
+    apart_nm = 2 * radius_nm if channels else 0.0
+    centres = KDTree(np.column_stack([centres_nm, np.multiply(channels or [0] * len(centres_nm), apart_nm)]))
+    x, y = (field.table[axis].to_numpy() for axis in "xy")
+    for start in range(0, len(field), step := 1_000_000):
+        with np.errstate(invalid="ignore"):
+            rows = start + np.flatnonzero(crossed[bands(x[start : start + step].astype(np.float64, copy=False))])
+        points = np.column_stack([x[rows], y[rows], field.channels[rows] * apart_nm])
+        numbers[rows] = (centres.query(points, distance_upper_bound=radius_nm)[1] + 1) % (len(centres_nm) + 1)
+    return numbers

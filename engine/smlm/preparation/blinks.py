@@ -1,5 +1,6 @@
 """Grouping the rows of one blink, which lasts a few frames, into one localisation."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numba
@@ -10,6 +11,7 @@ from engine.smlm.field import Field
 from engine.smlm.preparation.chains import link_tracks
 
 _MERGED = {"x", "y", "z", "sigma", "p_value", "photons", "precision"}
+_TRACK_BITS, _PARTS_OF_A_FRAME = 28, 2**12  # leaves room for the most rows and frames that a table may have
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,16 @@ class Blinks:
 
 def tile_lots(xy: np.ndarray, tile_nm: float) -> np.ndarray:
     """For each point a number below 65,536 that is its square tile's, and as good as random."""
-    column, row = np.floor(np.clip(xy.T / tile_nm, -1e9, 1e9)).astype(np.int64)
-    return np.asarray(((column * 40_503 + row * 2_654_435_761) * 2_246_822_519 >> 20) & 0xFFFF)
+    lots = np.empty(len(xy), np.int64)
+    _fill_lots(np.require(xy, np.float64, "CW"), float(tile_nm), lots)
+    return lots
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _fill_lots(xy: np.ndarray, tile_nm: float, lots: np.ndarray) -> None:
+    for i in range(len(xy)):
+        column, row = (min(max(xy[i, 0] / tile_nm, -1e9), 1e9), min(max(xy[i, 1] / tile_nm, -1e9), 1e9))
+        lots[i] = (math.floor(column) * 40_503 + math.floor(row) * 2_654_435_761) * 2_246_822_519 >> 20 & 0xFFFF
 
 
 def in_some_tiles(blinks: Blinks, about: int, tile_nm: float) -> Blinks:
@@ -67,16 +77,18 @@ def link_rows(field: Field, radius_nm: float, frames_apart: int, rows: np.ndarra
 def mean_blinks(field: Field, tracks: np.ndarray, rows: np.ndarray) -> Blinks:
     """One point for each track among the rows in a mask, in frame order."""
     x, y, frames = (field.table[name].to_numpy() for name in ("x", "y", "frame"))
-    sums = np.zeros((tracks.max() + 1, 5))
-    first, last = np.full(len(sums), np.inf), np.full(len(sums), -np.inf)
+    sums = np.zeros((tracks.max() + 1, 7))
     columns = (values.astype(np.float64, copy=False) for values in (x, y, frames))
-    _sum_tracks(tracks, rows, *columns, field.channels.astype(np.int32, copy=False), sums, first, last)
-    kept = np.flatnonzero(counts := sums[:, 4])
-    middles = sums[:, 2].take(kept) / counts.take(kept)
-    order = np.argsort(middles, kind="stable")
-    sums, spans = sums.take(kept[order], axis=0), (last - first).take(kept[order]).astype(np.float32)
-    xy = np.column_stack([sums[:, axis] / sums[:, 4] for axis in range(2)])
-    return Blinks(xy, middles[order], sums[:, 3].astype(np.int32), spans)
+    _sum_tracks(tracks, rows, *columns, field.channels.astype(np.int32, copy=False), sums)
+    kept = np.flatnonzero(sums[:, 3])
+    middles = sums[:, 2][kept] / sums[:, 3][kept]
+    # Sorting keys that end in the track's number is several times quicker than a stable argsort.
+    keys = ((middles - middles.min(initial=np.inf)) * _PARTS_OF_A_FRAME).astype(np.int64) << _TRACK_BITS | kept
+    keys.sort()
+    count = len(keys)
+    blinks = Blinks(np.empty((count, 2)), np.empty(count), np.empty(count, np.int32), np.empty(count, np.float32))
+    _average_tracks(sums, keys & (1 << _TRACK_BITS) - 1, blinks.xy, blinks.frames, blinks.channels, blinks.spans)
+    return blinks
 
 
 @numba.njit(cache=True, nogil=True)
@@ -88,29 +100,47 @@ def _sum_tracks(
     frames: np.ndarray,
     channels: np.ndarray,
     sums: np.ndarray,
-    first: np.ndarray,
-    last: np.ndarray,
 ) -> None:
-    """`sums` takes each track's sums of x, y and frame, its channel, and its number of rows."""
+    """`sums` takes each track's sums of x, y and frame, its number of rows, its channel, first frame and last."""
     for i in range(len(tracks)):
         if rows[i]:
-            k = tracks[i]
+            k, frame = tracks[i], frames[i]
+            sums[k, 5] = min(sums[k, 5], frame) if sums[k, 3] else frame
+            sums[k, 6] = max(sums[k, 6], frame) if sums[k, 3] else frame
             sums[k, 0] += x[i]
             sums[k, 1] += y[i]
-            sums[k, 2] += frames[i]
-            sums[k, 3] = channels[i]
-            sums[k, 4] += 1
-            first[k], last[k] = min(first[k], frames[i]), max(last[k], frames[i])
+            sums[k, 2] += frame
+            sums[k, 3] += 1
+            sums[k, 4] = channels[i]
 
 
-def group_blinks(field: Field, radius_nm: float = 60.0, frames_apart: int = 2, keep: np.ndarray | None = None) -> Field:
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _average_tracks(
+    sums: np.ndarray, order: np.ndarray, xy: np.ndarray, frames: np.ndarray, channels: np.ndarray, spans: np.ndarray
+) -> None:
+    for i, k in enumerate(order):
+        xy[i, 0], xy[i, 1], frames[i] = sums[k, 0] / sums[k, 3], sums[k, 1] / sums[k, 3], sums[k, 2] / sums[k, 3]
+        channels[i], spans[i] = sums[k, 4], sums[k, 6] - sums[k, 5]
+
+
+def group_blinks(
+    field: Field,
+    radius_nm: float = 60.0,
+    frames_apart: int = 2,
+    keep: np.ndarray | None = None,
+    beads: np.ndarray | None = None,
+) -> Field:
     """Merge the rows of each blink, among those in the mask `keep`; blinks come in the order of their first rows.
 
     Positions are averaged by their precision or photons, photons add up and precision improves. `frame` is the
     blink's first and `duration` the number of frames from first to last. Other columns come from the first row.
+    Rows that share a number above 0 in `beads` become one, as the pieces of a flickering bead would pass for a cluster.
     """
     rows = slice(None) if keep is None or keep.all() else np.flatnonzero(keep)
-    blinks = pd.factorize(link_rows(field, radius_nm, frames_apart, rows))[0]
+    blinks = link_rows(field, radius_nm, frames_apart, rows)
+    if beads is not None:
+        blinks = np.where(beads[rows] > 0, -beads[rows], blinks)
+    blinks = pd.factorize(blinks)[0]
     # Blinks are numbered as they first appear, so the running maximum steps up at each one's first row.
     highest = np.maximum.accumulate(blinks)
     first_rows = np.flatnonzero(np.r_[True, highest[1:] != highest[:-1]])

@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 _MOST_LINKS_FOLLOWED = 256
+_POINTS_AT_ONCE = 256
 _POSITIONS_REMEMBERED = 8  # a track's position is the mean of about this many rows, so that it follows a drifting bead
 
 
@@ -17,8 +18,8 @@ def _cell(position: float, per_nm: float) -> int:
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
-def _slot(column: int, row: int, channel: int, slots: int) -> int:
-    return (column + 1_103_515_245 * row + 461_845_907 * channel) & (slots - 1)
+def _slot(column: int, row: int, channel: int, slots: int) -> np.uint32:
+    return np.uint32((column + 1_103_515_245 * row + 461_845_907 * channel) & (slots - 1))
 
 
 def _empty_slots(points: float) -> np.ndarray:
@@ -33,56 +34,69 @@ def link_tracks(
     A row joins the nearest track of its channel that is within `radius_nm` and was last seen 1 to `frames_apart`
     frames earlier. Two rows of one frame are never one emitter.
     """
-    in_order = bool(np.all(frames[1:] >= frames[:-1]))
-    order = np.arange(len(x), dtype=np.int32) if in_order else np.argsort(frames, kind="stable").astype(np.int32)
-    # Gathering makes copies, which the kernel then uses for the tracks' running positions.
-    x, y = x[order].astype(np.float64, copy=False), y[order].astype(np.float64, copy=False)
-    frames, channels = frames[order].astype(np.int64, copy=False), channels[order].astype(np.int32, copy=False)
-    busy_frames = 1 + np.count_nonzero(frames[1:] != frames[:-1])
-    newest = _empty_slots(len(x) * min(1, 4 * (frames_apart + 1) / busy_frames))
+    if np.any(frames[1:] < frames[:-1]):
+        order, tracks = np.argsort(frames, kind="stable").astype(np.int32), np.empty(len(x), np.int32)
+        tracks[order] = _link_in_order(x[order], y[order], frames[order], channels[order], radius_nm, frames_apart)
+        return tracks
+    return _link_in_order(x.copy(), y.copy(), frames, channels, radius_nm, frames_apart)
+
+
+def _link_in_order(
+    x: np.ndarray, y: np.ndarray, frames: np.ndarray, channels: np.ndarray, radius_nm: float, frames_apart: int
+) -> np.ndarray:
+    """`x` and `y` are overwritten with the tracks' running positions."""
+    starts = np.r_[0, np.flatnonzero(frames[1:] != frames[:-1]) + 1, len(x)] if len(x) else np.zeros(1, int)
+    busy = frames[starts[:-1]].astype(np.int64)
+    earliest = starts[np.searchsorted(busy, busy - frames_apart)]
+    newest = _empty_slots(len(x) * min(1, 8 * (frames_apart + 1) / len(starts)))
     tracks, older, seen = np.empty(len(x), np.int32), np.empty(len(x), np.int32), np.empty(len(x), np.uint8)
-    _link(x, y, frames, channels, float(radius_nm), int(frames_apart), newest, older, seen, tracks)
-    older[order] = tracks
-    return older
+    x, y, channels = x.astype(np.float64, copy=False), y.astype(np.float64, copy=False), channels.astype(np.int32)
+    _link(x, y, channels, starts, earliest, float(radius_nm), newest, older, seen, tracks)
+    return tracks
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _link(
     x: np.ndarray,
     y: np.ndarray,
-    frames: np.ndarray,
     channels: np.ndarray,
+    starts: np.ndarray,
+    earliest: np.ndarray,
     radius: float,
-    frames_apart: int,
     newest: np.ndarray,
     older: np.ndarray,
     seen: np.ndarray,
     tracks: np.ndarray,
 ) -> None:
-    """`seen` counts the rows behind a track's last row, and is 0 for a row that another has continued."""
+    """Each frame's rows begin at `starts`, and may continue those from `earliest` on.
+
+    `seen` counts the rows behind a track's last row, and is 0 for a row that another has continued.
+    """
     per_nm, count = 0.5 / radius, 0  # cells two radii wide: four of them cover the circle
-    for i in range(len(x)):
-        left, bottom = _cell(x[i] - radius, per_nm), _cell(y[i] - radius, per_nm)
-        best, nearest = -1, radius * radius
-        for corner in range(4):
-            j = newest[_slot(left + (corner & 1), bottom + (corner >> 1), channels[i], len(newest))]
-            for _ in range(_MOST_LINKS_FOLLOWED):
-                if j < 0 or frames[i] - frames[j] > frames_apart:
-                    break
-                squared = (x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2
-                if squared <= nearest and seen[j] and frames[j] < frames[i] and channels[j] == channels[i]:
-                    best, nearest = j, squared
-                j = older[j]
-        if best < 0:
-            tracks[i], seen[i] = count, 1
-            count += 1
-        else:
-            tracks[i], seen[i] = tracks[best], min(seen[best] + 1, _POSITIONS_REMEMBERED)
-            seen[best] = 0
-            x[i] = x[best] + (x[i] - x[best]) / seen[i]
-            y[i] = y[best] + (y[i] - y[best]) / seen[i]
-        slot = _slot(_cell(x[i], per_nm), _cell(y[i], per_nm), channels[i], len(newest))
-        older[i], newest[slot] = newest[slot], i
+    for frame in range(len(earliest)):
+        start, first = starts[frame], earliest[frame]
+        for i in range(np.uint32(start), np.uint32(starts[frame + 1])):
+            at_x, at_y, channel = x[i], y[i], channels[i]
+            left, bottom = _cell(at_x - radius, per_nm), _cell(at_y - radius, per_nm)
+            best, nearest = -1, radius * radius
+            for corner in range(4):
+                j, links = newest[_slot(left + (corner & 1), bottom + (corner >> 1), channel, len(newest))], 0
+                while j >= first and links < _MOST_LINKS_FOLLOWED:
+                    k = np.uint32(j)
+                    squared = (at_x - x[k]) ** 2 + (at_y - y[k]) ** 2
+                    if (squared <= nearest) & (seen[k] > 0) & (j < start) & (channels[k] == channel):
+                        best, nearest = j, squared
+                    j, links = older[k], links + 1
+            if best < 0:
+                tracks[i], seen[i] = count, 1
+                count += 1
+            else:
+                k = np.uint32(best)
+                rows = min(seen[k] + 1, _POSITIONS_REMEMBERED)
+                tracks[i], seen[i], seen[k] = tracks[k], rows, 0
+                x[i], y[i] = at_x, at_y = x[k] + (at_x - x[k]) / rows, y[k] + (at_y - y[k]) / rows
+            slot = _slot(_cell(at_x, per_nm), _cell(at_y, per_nm), channel, len(newest))
+            older[i], newest[slot] = newest[slot], i
 
 
 class GrowingGrid:
@@ -121,23 +135,36 @@ def _pair(
     adding: bool,
     found: np.ndarray,
 ) -> int:
-    count = 0
-    for i in range(start, stop, every):
-        x, y = xy[i, 0], xy[i, 1]
-        for row in range(_cell(y - reach, per_nm), _cell(y + reach, per_nm) + (per_cell > 0)):
-            for column in range(_cell(x - reach, per_nm), _cell(x + reach, per_nm) + 1):
-                j = newest[_slot(column, row, channels[i], len(newest))]
-                for _ in range(per_cell):
-                    if j < 0:
-                        break
-                    if count == len(found):
-                        return count
-                    k = np.uint32(j)  # unsigned, and written before it is known to count: branches cost the most here
-                    found[np.uint32(count), 0], found[np.uint32(count), 1] = i, j
-                    close = (x - xy[k, 0]) ** 2 + (y - xy[k, 1]) ** 2 < reach * reach
-                    count += close & (channels[k] == channels[i])
-                    j = older[k]
-        if adding:
-            slot = _slot(_cell(x, per_nm), _cell(y, per_nm), channels[i], len(newest))
-            older[i], newest[slot] = newest[slot], i
-    return count
+    """The chains of many points are followed together, a link at a time, which leaves no branch to mispredict."""
+    side = int(2 * reach * per_nm) + 3  # cells, with one to spare for rounding
+    points, links = (
+        np.empty(_POINTS_AT_ONCE * side * side, np.uint32),
+        np.empty(_POINTS_AT_ONCE * side * side, np.int32),
+    )
+    count = np.uint32(0)
+    for first in range(start, stop, every * _POINTS_AT_ONCE):
+        chains = np.uint32(0)
+        for i in range(first, min(first + every * _POINTS_AT_ONCE, stop), every):
+            x, y, channel = xy[i, 0], xy[i, 1], channels[i]
+            if per_cell:
+                left, right = _cell(x - reach, per_nm), _cell(x + reach, per_nm)
+                for row in range(_cell(y - reach, per_nm), _cell(y + reach, per_nm) + 1):
+                    for column in range(left, right + 1):
+                        points[chains], links[chains] = i, newest[_slot(column, row, channel, len(newest))]
+                        chains = np.uint32(chains + (links[chains] >= 0))
+            if adding:
+                slot = _slot(_cell(x, per_nm), _cell(y, per_nm), channel, len(newest))
+                older[i], newest[slot] = newest[slot], i
+        for _ in range(per_cell):
+            left_over = np.uint32(0)
+            for chain in range(chains):
+                if count == len(found):
+                    return int(count)
+                point, j = points[chain], np.uint32(links[chain])
+                found[count, 0], found[count, 1] = point, j
+                close = (xy[point, 0] - xy[j, 0]) ** 2 + (xy[point, 1] - xy[j, 1]) ** 2 < reach * reach
+                count = np.uint32(count + (close & (channels[j] == channels[point])))
+                points[left_over], links[left_over] = point, older[j]
+                left_over = np.uint32(left_over + (older[j] >= 0))
+            chains = left_over
+    return int(count)

@@ -1,5 +1,6 @@
 """Drift curves as straight lines between knots, fitted as smoothly as the evidence suggests."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from engine.running.parallel import over_cores
 from engine.smlm.preparation.jumps import Jump
 
 _JUMP_ERROR_NM = 30.0  # how far off a jump may be as first measured
@@ -104,39 +106,51 @@ def _smooth_curve(evidence: Evidence, orders: Sequence[int]) -> np.ndarray:
     The order and the size of the random steps are those that make the data likeliest, so nothing is tuned. Where
     the data are silent, as across a change of channel, the curve carries on as it was going.
     """
-    best, curve = -np.inf, np.zeros_like(evidence.pull)
-    for order in orders:
-        steps = _curves_from_steps(len(curve), order)
-        stiffness = steps.T @ evidence.stiffness @ steps
-        if not (strength := np.trace(stiffness)) > 0:
-            continue
-        # Made tridiagonal by reflections, it is solved for every variance sooner than its eigenvectors are found.
-        packed, diagonal, beside, scales, _ = lapack.dsytrd(stiffness.T, lower=True, overwrite_a=True)
-        reflections, pulls = np.asfortranarray(packed[1:, :-1]), steps.T @ evidence.pull
-        pulls[1:] = lapack.dormqr("L", "T", reflections, scales, pulls[1:], 2)[0]
-        likelihood, sizes = _likeliest_steps(diagonal, beside, pulls, _VARIANCES / strength)
-        if likelihood > best:
-            sizes[1:] = lapack.dormqr("L", "N", reflections, scales, sizes[1:], 2)[0]
-            best, curve = likelihood, steps @ sizes
-    return curve
+    fits = over_cores(lambda k, _: _curve_of_order(evidence, orders[k]), len(orders), chunk=1)
+    return max(fits, key=lambda fit: fit[0])[1]
+
+
+def _curve_of_order(evidence: Evidence, order: int) -> tuple[float, np.ndarray]:
+    """The log-likelihood of the data, and the curve."""
+    steps = _curves_from_steps(count := len(evidence.pull), order)
+    stiffness = steps.T @ evidence.stiffness @ steps
+    if not (strength := np.trace(stiffness)) > 0:
+        return -np.inf, np.zeros_like(evidence.pull)
+    # Made tridiagonal by reflections, it is solved for every variance sooner than its eigenvectors are found.
+    packed, diagonal, beside, scales, _ = lapack.dsytrd(stiffness.T, lower=True, lwork=8 * count, overwrite_a=True)
+    reflections, pulls = np.asfortranarray(packed[1:, :-1]), steps.T @ evidence.pull
+    pulls[1:] = lapack.dormqr("L", "T", reflections, scales, pulls[1:], 2)[0]
+    pivots, left, sizes = np.empty(len(pulls)), np.empty(pulls.shape), np.zeros(pulls.shape)
+    likelihood = _likeliest_steps(diagonal, beside, pulls, _VARIANCES / strength, pivots, left, sizes)
+    sizes[1:] = lapack.dormqr("L", "N", reflections, scales, sizes[1:], 2)[0]
+    return likelihood, steps @ sizes
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _likeliest_steps(
-    diagonal: np.ndarray, beside: np.ndarray, pulls: np.ndarray, variances: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """For a tridiagonal stiffness: the best log-likelihood among the variances, and the steps (step, 2) under it."""
-    best, sizes = -np.inf, np.zeros_like(pulls)
-    pivots, left = np.empty(len(pulls)), np.empty_like(pulls)
+    diagonal: np.ndarray,
+    beside: np.ndarray,
+    pulls: np.ndarray,
+    variances: np.ndarray,
+    pivots: np.ndarray,
+    left: np.ndarray,
+    sizes: np.ndarray,
+) -> float:
+    """For a tridiagonal stiffness: the best log-likelihood among the variances, and the `sizes` (step, 2) under it.
+
+    `pivots` and `left` are room for the elimination.
+    """
+    best = -np.inf
     for variance in variances:
-        likelihood = 0.0
+        likelihood, sound = 0.0, True
         for i in range(len(pulls)):
             ratio = beside[i - 1] / pivots[i - 1] if i else 0.0
             pivots[i] = diagonal[i] + 1 / variance - (ratio * beside[i - 1] if i else 0.0)
             for axis in range(2):
                 left[i, axis] = pulls[i, axis] - (ratio * left[i - 1, axis] if i else 0.0)
-            likelihood += (left[i, 0] ** 2 + left[i, 1] ** 2) / (2 * pivots[i]) - np.log(variance * pivots[i])
-        if not pivots.min() * variance > 0.5:  # it is at least 1 until rounding takes over
+            likelihood += (left[i, 0] ** 2 + left[i, 1] ** 2) / (2 * pivots[i]) - math.log(variance * pivots[i])
+            sound &= variance * pivots[i] > 0.5  # it is at least 1 until rounding takes over
+        if not sound:
             break
         if likelihood > best:
             best = likelihood
@@ -144,7 +158,7 @@ def _likeliest_steps(
                 for axis in range(2):
                     carried = beside[i] * sizes[i + 1, axis] if i < len(beside) else 0.0
                     sizes[i, axis] = (left[i, axis] - carried) / pivots[i]
-    return best, sizes
+    return best
 
 
 @lru_cache(maxsize=6)

@@ -2,30 +2,39 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import ThreadpoolController
 
 from engine import limits
+from engine.running.blas import blas_threads
+from engine.running.parallel import over_cores
 from engine.running.progress import Progress, silent
 from engine.smlm.field import Field
 from engine.smlm.joining import JOINED
+from engine.smlm.preparation.bead_drift import BeadFit, fit_beads
 from engine.smlm.preparation.bead_jumps import WINDOW_FRAMES, find_bead_jumps
-from engine.smlm.preparation.beads import Bead, BeadFit, find_beads, fit_beads, steady_pieces
+from engine.smlm.preparation.beads import Bead, find_beads, steady_pieces
 from engine.smlm.preparation.blinks import Blinks, link_rows, mean_blinks, without_frames
 from engine.smlm.preparation.curves import Knots, subtract_curve, usual_size
 from engine.smlm.preparation.drift_messages import describe_dark, describe_jumps, describe_search
 from engine.smlm.preparation.jumps import SHORTEST_JUMP_NM, Jump, jump_shifts
 from engine.smlm.preparation.molecule_drift import CLEAR_SHARPENING, FEWEST_REPEATS, MoleculeFit, fit_molecules
-from engine.smlm.preparation.molecule_jumps import JumpSearch, find_molecule_jumps, refuted, without_jumps
+from engine.smlm.preparation.molecule_jumps import (
+    JumpSearch,
+    find_molecule_jumps,
+    refuted,
+    with_jump_within,
+    without_jumps,
+)
 from engine.smlm.preparation.settings import PAPER_GROUP_NM, PrepareSettings
 
 _NEGLIGIBLE_NM = 3.0
 _LARGE_NM = 40.0  # drift beyond this blurs any dSTORM image
 _LONGEST_DARK = 0.01  # of the recording, for which beads may all be dark without the molecules being asked
 _ENOUGH_BEADS = 3  # to outvote one that is loose
+_ROWS_WORTH_TWO_CORES = 50_000
 _ABRUPT_KNOTS = 3  # a jump that the curve spreads over more still parts blinks once the curve is subtracted
 
 _JOINED_CHANNELS = (
@@ -95,7 +104,7 @@ def estimate_drift(field: Field, method: str = PrepareSettings.drift, *, progres
         return replace(still, message=_JOINED_CHANNELS)
     by_beads = None
     if beads and method != "molecules":
-        with _blas().limit(limits=1):  # on a busy machine, threads make small matrices many times slower
+        with blas_threads(1):  # on a busy machine, threads make small matrices many times slower
             by_beads = fit_beads(steady, beads, first, last, bead_jumps)
     del steady
     dark = _dark_frames(field, by_beads) if by_beads else []
@@ -106,7 +115,7 @@ def estimate_drift(field: Field, method: str = PrepareSettings.drift, *, progres
         for bead in beads:
             molecules[bead.rows] = False
         blinks = mean_blinks(field, tracks, molecules)
-        with _blas().limit(limits=1):  # the two halves have a core each, and their matrices are small
+        with blas_threads(1):  # the two halves have a core each, and their matrices are small
             search, by_molecules = _follow_molecules(blinks, bead_jumps if by_beads else (), first, last)
     # Molecules that find a jump, or undo one, show that the beads were dark or loose.
     if by_beads and search.jumps == bead_jumps and not _overruled(by_beads, by_molecules):
@@ -126,13 +135,14 @@ def subtract_drift(field: Field, drift: Drift) -> Field:
     return field.with_columns(**moved)
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
 def _tracks(field: Field) -> np.ndarray:
-    return link_rows(field, PAPER_GROUP_NM, PrepareSettings.group_frames)
+    """A large table is linked as an earlier and a later part, as a few tracks that are cut in two change no drift."""
+    link = partial(link_rows, field, PAPER_GROUP_NM, PrepareSettings.group_frames)
+    frames, half = field.table["frame"].to_numpy(), (len(field) + 1) // 2
+    if len(field) < _ROWS_WORTH_TWO_CORES or frames[:half].max() > frames[half:].min():
+        return link()
+    early, late = over_cores(lambda start, stop: link(slice(start, stop)), len(field), chunk=half)
+    return np.concatenate([early, late + (early.max() + 1)])
 
 
 def _follow_beads(field: Field, tracks: np.ndarray) -> tuple[Field, list[Bead], tuple[Jump, ...]]:
@@ -160,14 +170,20 @@ def _follow_molecules(
 ) -> tuple[JumpSearch, MoleculeFit | None]:
     """Most stages only drift, which is settled once a gentle curve leaves no blinks clearly without their partners.
 
-    Otherwise plain jumps come first, then the slow drift, and then the jumps that show once it no longer blurs.
+    Otherwise plain jumps come first, then the slow drift, then any jump that its curve has followed, and then those
+    that show once it no longer blurs.
     """
     fit_around = cache(lambda jumps: fit_molecules(without_jumps(blinks, jumps), first, last, jumps))
-    if not known and (fit := fit_around(())) and _blurs(fit) and _gentle(fit):
+    if not known and (fit := fit_around(())) and _blurs(fit) and not _abrupt_frames(fit):
         search = find_molecule_jumps(_sharpened(blinks, fit))
         if not search.jumps and not search.clear_loss:
             return search, fit
     search, fit = _fit_around_jumps(fit_around, find_molecule_jumps(blinks, known))
+    while fit and _usable(fit) and (frames := _abrupt_frames(fit)):
+        known = search.jumps
+        search, fit = _fit_around_jumps(fit_around, with_jump_within(blinks, search, frames))
+        if len(search.jumps) <= len(known):
+            break
     if not search.false_alarms or fit is None or not _blurs(fit):
         return search, fit
     second = find_molecule_jumps(_sharpened(blinks, fit), search.jumps, again=True)
@@ -185,10 +201,14 @@ def _blurs(fit: MoleculeFit) -> bool:
     return _usable(fit) and fit.size_nm >= _LARGE_NM
 
 
-def _gentle(fit: MoleculeFit) -> bool:
-    """Whether the curve is nowhere steep enough to have followed a jump."""
-    steps = fit.curve[_ABRUPT_KNOTS:] - fit.curve[:-_ABRUPT_KNOTS]
-    return len(steps) > 0 and bool(np.hypot(*steps.T).max() < SHORTEST_JUMP_NM)
+def _abrupt_frames(fit: MoleculeFit) -> tuple[float, float] | None:
+    """The curve's steepest stretch, if that is steep enough to have followed a jump."""
+    frames = fit.knots.frames
+    if len(frames) <= _ABRUPT_KNOTS:
+        return frames[0], frames[-1]
+    steps = np.hypot(*(fit.curve[_ABRUPT_KNOTS:] - fit.curve[:-_ABRUPT_KNOTS]).T)
+    at = steps.argmax()
+    return (frames[at], frames[at + _ABRUPT_KNOTS]) if steps[at] >= SHORTEST_JUMP_NM else None
 
 
 def _fit_around_jumps(

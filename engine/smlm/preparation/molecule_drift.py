@@ -15,7 +15,7 @@ from engine.smlm.preparation.blinks import Blinks, in_some_tiles, tile_lots
 from engine.smlm.preparation.curves import Evidence, Knots, fit_curve, subtract_curve, usual_size
 from engine.smlm.preparation.jumps import Jump
 from engine.smlm.preparation.rough_drift import follow_drift
-from engine.smlm.preparation.springs import Pull, close_pairs, closeness, pull_of
+from engine.smlm.preparation.springs import Pull, close_pairs, closeness, count_lengths, pull_of
 
 _FEWEST_BLINKS = 100  # in each half
 _MOST_BLINKS = 400_000
@@ -27,6 +27,7 @@ FEWEST_REPEATS = CLEAR_SHARPENING = 5.0  # standard deviations
 _TRIAL_BLINKS = 5000  # in each half; sharpening that is twice clear in so many is not measured in all
 CLEAR_OF_ERROR = 3.0  # a drift of fewer times the error is not tried for its sharpening
 _WIDTHS_NM = 48.0 / 2 ** (np.arange(16) / 3)  # of the Gaussian that weighs a pair by its distance
+_SAME_WIDTH = 0.7  # a width within this factor is not worth another stage
 _SHORT_STEP = 0.45  # widths; over so short a way the springs are as good as linear, and one Newton step is enough
 
 
@@ -86,8 +87,13 @@ def _halves(blinks: Blinks) -> list[Blinks]:
     half = np.empty(len(counts), np.int8)
     half[np.argsort(-counts, kind="stable")] = (np.arange(len(counts)) + 1) // 2 % 2
     half[counts == 0] = -1
-    chosen = [np.flatnonzero(half.take(tiles) == k) for k in range(2)]
-    return [blinks.take(rows[:: 1 + len(rows) // (2 * _MOST_BLINKS)]) for rows in chosen]
+    dealt = half.take(tiles)
+
+    def take(k: int, _: int) -> Blinks:
+        rows = np.flatnonzero(dealt == k)
+        return blinks.take(rows[:: 1 + len(rows) // (2 * _MOST_BLINKS)])
+
+    return over_cores(take, 2, chunk=1)
 
 
 def _size(curve: np.ndarray, knots: Knots, blinks: Blinks) -> float:
@@ -114,7 +120,7 @@ def _refine(blinks: Blinks, knots: Knots, curve: np.ndarray) -> _HalfFit:
             if arrived := np.abs(curve - began).max() < _SHORT_STEP * width_nm:
                 break
         best_nm = _best_width(subtract_curve(places, *located, curve), pairs, pull.damping, width_nm)
-        if stage and ((arrived and best_nm > 0.7 * width_nm) or pull.repeats < FEWEST_REPEATS):
+        if stage and ((arrived and best_nm > _SAME_WIDTH * width_nm) or pull.repeats < FEWEST_REPEATS):
             break
         width_nm = best_nm
     return _HalfFit(curve, evidence, width_nm, pull.repeats)
@@ -147,10 +153,8 @@ def _evidence(pull: Pull, curve: np.ndarray) -> Evidence:
 
 def _best_width(xy: np.ndarray, pairs: np.ndarray, damping: np.ndarray, widest_nm: float) -> float:
     """The width, down to half the present one, that leaves the least variance in the shifts."""
-    sample = slice(None, None, 1 + len(pairs) // 50_000)
-    dx, dy = (xy.take(pairs[sample, 0], 0) - xy.take(pairs[sample, 1], 0)).T
-    bins = (np.sqrt(dx * dx + dy * dy) * (25 / widest_nm)).astype(np.intp)
-    counts, distances = np.bincount(bins, damping[sample], 100)[:100], (np.arange(100) + 0.5) * widest_nm / 25
+    counts, distances = np.zeros(100), (np.arange(100) + 0.5) * widest_nm / 25
+    count_lengths(xy, pairs, damping, 1 + len(pairs) // 50_000, 25 / widest_nm, counts)
     widths = _WIDTHS_NM[(widest_nm >= _WIDTHS_NM) & (0.45 * widest_nm < _WIDTHS_NM)]
     exponents = (distances / widths[:, None]) ** 2 / 2
     resistance = ((1 - exponents) * np.exp(-exponents)) @ counts

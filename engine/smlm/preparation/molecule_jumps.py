@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from engine.smlm.preparation.blinks import Blinks
 from engine.smlm.preparation.chains import GrowingGrid
 from engine.smlm.preparation.jumps import LONGEST_JUMP_NM, SHORTEST_JUMP_NM, Jump, dated_jump, jump_shifts, spanning
-from engine.smlm.preparation.offsets import excess_over_chance, offset_counts, peak_centre
+from engine.smlm.preparation.offsets import PEAK_FOOT, excess_over_chance, offset_counts, peak_centre
 from engine.smlm.preparation.partner_loss import FEWEST_BLINKS, PAIR_REACH_NM, SAME_PLACE_NM, Loss, PartnerScan
 
 SHORTEST_SURE_NM = 100.0
@@ -128,6 +127,19 @@ def _search(blinks: Blinks, known: Sequence[Jump], scale: float, *, again: bool 
     ), ample_window
 
 
+def with_jump_within(blinks: Blinks, search: JumpSearch, frames: tuple[float, float]) -> JumpSearch:
+    """Examine these frames too. A jump back to where the stage has been before parts no blink from its partners."""
+    steady, middle = without_jumps(blinks, search.jumps), sum(frames) / 2
+    turns = np.r_[-np.inf, search.switches, np.inf]
+    turn = np.searchsorted(turns, middle)
+    steady = steady.take(slice(*np.searchsorted(steady.frames, turns[turn - 1 : turn + 1])))
+    first, index, last = np.searchsorted(steady.frames, [frames[0], middle, frames[1]]).tolist()
+    if not _SHORTEST_WINDOW <= index <= len(steady) - _SHORTEST_WINDOW:
+        return search
+    jump, _ = _examine(steady, index, last - first, 1.0)
+    return replace(search, jumps=tuple(_with_jump(list(search.jumps), jump))) if jump else search
+
+
 def _recognised(blinks: Blinks, index: int) -> bool:
     windows = (256 * 4**power for power in range(6) if 64 * 4**power < max(len(blinks), 65))
     return any(_match(blinks, index, window).unmoved >= _CLEAR_PEAK for window in windows)
@@ -179,15 +191,16 @@ def _match(blinks: Blinks, index: int, window: int, reach_nm: float = _LOCAL_NM,
     if min(len(before), len(after)) < FEWEST_BLINKS:
         return _Match(0.0)
     counts = offset_counts(before, after, reach_nm, bin_nm, max(_MOST_PAIRS, 10 * len(blinks)))
-    excess = excess_over_chance(counts[0])
+    least = -np.inf if reach_nm <= _LOCAL_NM else PEAK_FOOT * _CLEAR_PEAK  # wider maps are asked only for clear peaks
+    excess = excess_over_chance(counts[0], least)
     if excess.max() >= _CLEAR_PEAK or reach_nm <= _LOCAL_NM:
-        excess = np.minimum(excess, excess_over_chance(counts[1]))
+        excess = np.minimum(excess, excess_over_chance(counts[1], least))
     middle = len(excess) // 2
     near = slice(middle - 1, middle + 2) if bin_nm < SAME_PLACE_NM else slice(middle, middle + 1)
     unmoved = float(excess[near, near].max())
     if excess.max() < _CLEAR_PEAK:
         return _Match(unmoved)
-    peaks = np.argwhere((excess == ndimage.maximum_filter(excess, 5)) & (excess > _CLEAR_PEAK / _CLEAR_LEAD))
+    peaks = _local_maxima(excess, _CLEAR_PEAK / _CLEAR_LEAD)
     peaks = peaks[np.hypot(*(peaks - middle).T) * bin_nm >= SHORTEST_JUMP_NM]
     heights = excess[*peaks.T]
     if heights.max(initial=0) < _CLEAR_PEAK:
@@ -196,6 +209,13 @@ def _match(blinks: Blinks, index: int, window: int, reach_nm: float = _LOCAL_NM,
     if heights.max() < _CLEAR_LEAD * heights[np.hypot(*(peaks - best).T) > 5].max(initial=0):
         return _Match(unmoved)
     return _Match(unmoved, peak_centre(excess, best) * bin_nm)
+
+
+def _local_maxima(excess: np.ndarray, least: float) -> np.ndarray:
+    """The bins (peak, 2) over `least` that none exceeds within two bins."""
+    peaks = np.column_stack(np.divmod(np.flatnonzero(excess > least), len(excess)))
+    rows, columns = (peaks.T[:, :, None] + np.arange(-2, 3)).clip(0, len(excess) - 1)
+    return np.asarray(peaks[excess[*peaks.T] == excess[rows[:, :, None], columns[:, None]].max(axis=(1, 2))])
 
 
 def _confirmed(blinks: Blinks, jump: Jump, window: int) -> bool:

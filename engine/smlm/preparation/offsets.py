@@ -1,12 +1,16 @@
 """Maps of the offsets between two sets of blinks, in which a shift from one to the other shows as a peak."""
 
+import math
+from collections.abc import Sequence
 from functools import cache
 
 import numba
 import numpy as np
 
+from engine.running.simd import WIDTH, Vector, count_true, load, spread, store
 from engine.smlm.preparation.blinks import Blinks
 
+PEAK_FOOT = 0.7  # of its height; what is lower takes no part in its centre
 _PEAK_BINS, _SURROUND_BINS = 1.2, 4.0
 _PEAK_BLUR, _SURROUND_BLUR = (
     (np.exp(-((np.arange(-int(4 * width), int(4 * width) + 1) / width) ** 2) / 2) / np.sqrt(2 * np.pi) / width).astype(
@@ -16,62 +20,94 @@ _PEAK_BLUR, _SURROUND_BLUR = (
 )
 
 
-def excess_over_chance(counts: np.ndarray) -> np.ndarray:
-    """By how many standard deviations the counts about each bin of a disc outnumber those around them."""
-    return _excess(counts.astype(np.float32, copy=False), *_disc(len(counts) // 2))
+def excess_over_chance(counts: np.ndarray, least: float = -np.inf) -> np.ndarray:
+    """By how many standard deviations the counts about each bin of a disc outnumber those around them.
+
+    Values under `least` may be left at 0, which is quicker.
+    """
+    size = len(counts)
+    excess = np.zeros(size * size + WIDTH, np.float32)
+    inside, peak_scale, surround_scale = _disc(size // 2)
+    counts = np.ascontiguousarray(counts, np.float32)
+    peak, surround = (_along_rows(counts, inside, blur) for blur in (_PEAK_BLUR, _SURROUND_BLUR))
+    _excess(peak, surround, inside, peak_scale, surround_scale, least, excess)
+    return excess[: size * size].reshape(size, size)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _excess(counts: np.ndarray, inside: np.ndarray, peak_scale: np.ndarray, surround_scale: np.ndarray) -> np.ndarray:
-    # On the scale of square roots, chance counts scatter alike at every density.
-    excess, surround = _blurred(counts, inside, _PEAK_BLUR), _blurred(counts, inside, _SURROUND_BLUR)
-    for i in range(len(counts)):
-        for j in range(len(counts)):
-            high = np.sqrt(excess[i, j] * peak_scale[i, j] + np.float32(3 / 8))
-            low = np.sqrt(surround[i, j] * surround_scale[i, j] + np.float32(3 / 8))
-            excess[i, j] = np.float32(2) * (high - low) * inside[i, j]
-    return excess
-
-
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _blurred(counts: np.ndarray, inside: np.ndarray, blur: np.ndarray) -> np.ndarray:
-    """Empty bins cost nothing, and most are empty in the widest maps."""
-    size, reach = len(counts), len(blur) // 2
-    blurred, line = np.zeros((size, size), np.float32), np.empty(size + 2 * reach, np.float32)
+@numba.njit(cache=True, nogil=True, _nrt=False)
+def _excess(
+    peak: np.ndarray,
+    surround: np.ndarray,
+    inside: np.ndarray,
+    peak_scale: np.ndarray,
+    surround_scale: np.ndarray,
+    least: float,
+    excess: np.ndarray,
+) -> None:
+    """Finish the two blurs, down the columns. On the scale of square roots, chance scatters alike at every density."""
+    size, stride = inside.shape
     for i in range(size):
-        line[:], filled = 0, False
-        for j in range(size):
-            count = counts[i, j] * inside[i, j]
-            if count:
-                filled = True
-                for k in range(len(blur)):
-                    line[np.uint32(j + k)] += count * blur[k]
-        for row in range(max(i - reach, 0), min(i + reach + 1, size) * filled):
-            weight = blur[row - i + reach]
-            for j in range(size):
-                blurred[np.uint32(row), j] += weight * line[np.uint32(j + reach)]
-    return blurred
+        for j in range(0, size, WIDTH):
+            at = i * stride + j
+            blurred = _blur_about(peak, at + len(_PEAK_BLUR) // 2 * stride, stride, _PEAK_BLUR)
+            high, found = math.sqrt(blurred * load(peak_scale, at) + 3 / 8), spread(0.0)
+            if count_true(high >= math.sqrt(3 / 8) + least / 2):
+                blurred = _blur_about(surround, at + len(_SURROUND_BLUR) // 2 * stride, stride, _SURROUND_BLUR)
+                found = 2 * (high - math.sqrt(blurred * load(surround_scale, at) + 3 / 8)) * load(inside, at)
+            store(excess, i * size + j, found)  # what overhangs the row is overwritten by the next
 
 
 @numba.njit(cache=True, nogil=True)
-def peak_centre(excess: np.ndarray, peak: np.ndarray) -> np.ndarray:
+def _along_rows(counts: np.ndarray, inside: np.ndarray, blur: np.ndarray) -> np.ndarray:
+    """The counts inside the disc, blurred along each row, with empty rows above and below for the other axis."""
+    (size, stride), reach = inside.shape, len(blur) // 2
+    line, blurred = np.zeros(stride + 2 * reach, np.float32), np.zeros((size + 2 * reach) * stride, np.float32)
+    for i in range(size):
+        for j in range(size):
+            line[np.uint32(reach + j)] = counts[i, j] * inside[i, j]
+        for j in range(0, size, WIDTH):
+            store(blurred, (reach + i) * stride + j, _blur_about(line, reach + j, 1, blur))
+    return blurred
+
+
+@numba.njit(cache=True, nogil=True, forceinline=True, _nrt=False)
+def _blur_about(values: np.ndarray, at: int, step: int, blur: np.ndarray) -> Vector:
+    reach = len(blur) // 2
+    total = blur[reach] * load(values, at)
+    for k in range(reach):
+        total = total + blur[k] * (load(values, at - (reach - k) * step) + load(values, at + (reach - k) * step))
+    return total
+
+
+def peak_centre(excess: np.ndarray, peak: Sequence[int] | np.ndarray) -> np.ndarray:
     """The middle of the peak whose top is in this bin, in bins from the centre of the map."""
-    floor, reach, sums = 0.7 * excess[peak[0], peak[1]], int(_SURROUND_BINS), np.zeros(3)
-    for i in range(max(peak[0] - reach, 0), min(peak[0] + reach + 1, len(excess))):
-        for j in range(max(peak[1] - reach, 0), min(peak[1] + reach + 1, len(excess))):
-            if excess[i, j] > floor and (i - peak[0]) ** 2 + (j - peak[1]) ** 2 < _SURROUND_BINS**2:
-                for axis, value in enumerate((i, j, 1)):
-                    sums[axis] += value * (excess[i, j] - floor)
-    return np.asarray(sums[:2] / sums[2] - len(excess) // 2)
+    return np.array(_centroid(np.ascontiguousarray(excess), int(peak[0]), int(peak[1]))) - len(excess) // 2
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _centroid(excess: np.ndarray, row: int, column: int) -> tuple[float, float]:
+    floor, reach, rows, columns, total = PEAK_FOOT * excess[row, column], int(_SURROUND_BINS), 0.0, 0.0, 0.0
+    for i in range(max(row - reach, 0), min(row + reach + 1, len(excess))):
+        for j in range(max(column - reach, 0), min(column + reach + 1, len(excess))):
+            height = excess[i, j] - floor
+            if height > 0 and (i - row) ** 2 + (j - column) ** 2 < _SURROUND_BINS**2:
+                rows, columns, total = rows + i * height, columns + j * height, total + height
+    return rows / total, columns / total
 
 
 @cache
 def _disc(radius: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The bins within reach, and for each blur what turns it into counts under a peak, allowing for the rim."""
-    bins = np.arange(-radius, radius + 1)
-    inside = (np.hypot(bins, bins[:, None]) < radius - 0.5).astype(np.float32)
-    peak, surround = (np.maximum(_blurred(inside, inside, blur), 0.3) for blur in (_PEAK_BLUR, _SURROUND_BLUR))
-    return inside, 4 * np.pi * _PEAK_BINS**2 / peak, 4 * np.pi * _PEAK_BINS**2 / surround
+    size = 2 * radius + 1
+    down, across = np.arange(size) - radius, np.arange(-(-size // WIDTH) * WIDTH) - radius  # rows of whole vectors
+    inside = (np.hypot(across, down[:, None]) < radius - 0.5).astype(np.float32)
+
+    def scale(blur: np.ndarray) -> np.ndarray:
+        rows = _along_rows(inside, inside, blur).reshape(-1, len(across))
+        covered = sum(weight * rows[k : k + size] for k, weight in enumerate(blur))
+        return np.asarray(4 * np.pi * _PEAK_BINS**2 / np.maximum(covered, 0.3), np.float32)
+
+    return inside, scale(_PEAK_BLUR), scale(_SURROUND_BLUR)
 
 
 def offset_counts(before: Blinks, after: Blinks, reach_nm: float, bin_nm: float, most_pairs: int) -> np.ndarray:
@@ -102,12 +138,26 @@ def offset_counts(before: Blinks, after: Blinks, reach_nm: float, bin_nm: float,
     return counts
 
 
-@numba.njit(cache=True, nogil=True)
 def _places(xy: np.ndarray, channels: np.ndarray, cell_nm: float) -> tuple[np.ndarray, np.ndarray]:
     """The mean position and the channel of the blinks in each occupied cell."""
-    sums, counts, own = np.zeros((len(xy), 2)), np.zeros((len(xy), 1)), np.empty(len(xy), np.int64)
-    keys, count = np.empty(len(xy), np.int64), 0
-    slots = np.full(4 << int(np.log2(len(xy) + 1)), -1, np.int32)  # an open hash table of the cells' numbers
+    sums, keys, own = np.zeros((len(xy), 3)), np.empty(len(xy), np.int64), np.empty(len(xy), np.int64)
+    slots = np.full(2 << (len(xy) + 1).bit_length(), -1, np.int32)
+    count = _sum_cells(xy, channels, cell_nm, slots, keys, sums, own)
+    return sums[:count, :2] / sums[:count, 2:], own[:count]
+
+
+@numba.njit(cache=True, nogil=True)
+def _sum_cells(
+    xy: np.ndarray,
+    channels: np.ndarray,
+    cell_nm: float,
+    slots: np.ndarray,
+    keys: np.ndarray,
+    sums: np.ndarray,
+    own: np.ndarray,
+) -> int:
+    """`slots` is an open hash table of the cells' numbers. `sums` takes their sums of x and y, and their counts."""
+    count = 0
     for i in range(len(xy)):
         x, y = min(max(xy[i, 0], -1e8), 1e8), min(max(xy[i, 1], -1e8), 1e8)
         key = (np.int64(channels[i]) << 48) + (int(np.floor(x / cell_nm)) << 24) + int(np.floor(y / cell_nm))
@@ -120,8 +170,8 @@ def _places(xy: np.ndarray, channels: np.ndarray, cell_nm: float) -> tuple[np.nd
         place = slots[slot]
         sums[place, 0] += x
         sums[place, 1] += y
-        counts[place, 0] += 1
-    return sums[:count] / counts[:count], own[:count]
+        sums[place, 2] += 1
+    return count
 
 
 @numba.njit(cache=True, nogil=True)

@@ -1,7 +1,7 @@
 """The steps of `prepare` in their order, with the rows that went in and came out of each."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from engine.running.progress import Progress, part, silent
 from engine.smlm.field import Field
 from engine.smlm.formats import read_field, write_field, write_thunderstorm
 from engine.smlm.preparation.alignment import align_channels
-from engine.smlm.preparation.beads import count_beads, near_beads, near_places
+from engine.smlm.preparation.bead_drift import count_beads
+from engine.smlm.preparation.beads import BEAD_RADIUS_NM, Bead, bead_numbers, near_beads, near_places
 from engine.smlm.preparation.blinks import already_grouped, group_blinks, without_frames
 from engine.smlm.preparation.drift import Drift, estimate_drift, subtract_drift
 from engine.smlm.preparation.filters import frame_windows, in_frame_window, in_region, within
@@ -21,6 +22,7 @@ from engine.smlm.quality.summary import ImageQuality, RowPrecision, measure_qual
 from engine.smlm.quality.wording import quality_sentences
 from engine.storing.files import Target, write_record
 from engine.storing.tables import write_csv
+from engine.wording import counted
 
 PROJECTION_NOTE = "The z column is kept as it is; drift, grouping and the analysis use the projection on x and y."
 
@@ -69,9 +71,10 @@ class _Run:
         else:
             self.report(FILTERS[quantity], "The table has no such column, so nothing was removed.")
 
-    def group(self, radius_nm: float, frames_apart: int) -> None:
+    def group(self, radius_nm: float, frames_apart: int, beads: list[Bead]) -> None:
         # Handed over and not kept, so that a large table is freed as it is merged.
-        self.field = group_blinks(vars(self).pop("field"), radius_nm, frames_apart, self.keep)
+        numbers = bead_numbers(self.field, beads, min(radius_nm, BEAD_RADIUS_NM)) if beads else None
+        self.field = group_blinks(vars(self).pop("field"), radius_nm, frames_apart, self.keep, numbers)
         self.keep, self.applied["grouped"] = np.ones(len(self.field), bool), True
         self.applied["group_nm"] = radius_nm
 
@@ -92,15 +95,15 @@ def prepare(
     progress(0.6, "Correcting and filtering")
     run, earlier = _Run(subtract_drift(field, drift)), field.history
     del field
-    run.report("Drift", drift.message + ("" if settings.remove_beads else _beads_left_in(run.field, drift)))
+    run.report("Drift", drift.message)
     if settings.align_channels:
         run.field, message = align_channels(unaligned := run.field, drift.beads)
         run.applied["aligned"] = run.field is not unaligned
         del unaligned
         run.report("Channel alignment", message)
+    bead_count = count_beads(run.field, drift.beads)
     if settings.remove_beads:
-        found = f"Beads found: {count_beads(run.field, drift.beads) or 'none'}."
-        run.narrow("Bead removal", ~near_beads(run.field, drift.beads), found)
+        run.narrow("Bead removal", ~near_beads(run.field, drift.beads), f"Beads found: {bead_count or 'none'}.")
     if settings.crop_nm:
         region = "Kept x from {:,.0f} to {:,.0f} nm and y from {:,.0f} to {:,.0f} nm.".format(*settings.crop_nm)
         run.narrow("Crop", in_region(run.field, settings.crop_nm), region)
@@ -112,12 +115,15 @@ def prepare(
     beads_nm = np.array([bead.centre(run.field) for bead in drift.beads])
     precisions = measure_rows(run.field, run.molecules(beads_nm))
     distance_nm, reason = _grouping_distance(settings, precisions.values())
-    _group(run, settings, distance_nm, reason)
+    _group(run, settings, distance_nm, reason, drift.beads)
     durations = _count_durations(run)
     if "duration" in settings.filters:
         run.filter("duration", settings.filters["duration"])
     progress(0.9, "Measuring the image's quality")
     blinks, rows = run.field, run.molecules(beads_nm)
+    if not settings.remove_beads and (left := int(np.count_nonzero(run.keep & ~rows))):
+        note = f" Bead removal is off, so the result has {counted(left, 'row')} at {counted(bead_count, 'bead')}."
+        run.steps[0] = replace(run.steps[0], message=drift.message + note)
     if not (run.applied["grouped"] or without_frames(blinks) or already_grouped(blinks)) and rows.any():
         blinks = group_blinks(blinks, distance_nm, settings.group_frames, rows)
         rows = np.ones(len(blinks), bool)
@@ -175,14 +181,6 @@ def prepare_file(
     return {"steps": [asdict(step) for step in prepared.steps], "notes": notes, "quality": sentences}
 
 
-def _beads_left_in(field: Field, drift: Drift) -> str:
-    if not drift.beads:
-        return ""
-    count, rows = count_beads(field, drift.beads), sum(len(bead.rows) for bead in drift.beads)
-    beads = "1 bead" if count == 1 else f"{count} beads"
-    return f" Bead removal is off, so the {rows:,} rows of {beads} are treated as molecules."
-
-
 def _keep_frame_windows(run: _Run, settings: PrepareSettings) -> None:
     windows = frame_windows(run.field, settings) if "frame" in run.field.table else {}
     if not windows and (settings.frame_windows or settings.channel_turns):
@@ -204,7 +202,7 @@ def _grouping_distance(settings: PrepareSettings, precisions: Iterable[RowPrecis
     return PAPER_GROUP_NM, " No precision could be measured from adjacent frames, so that is the paper's distance."
 
 
-def _group(run: _Run, settings: PrepareSettings, distance_nm: float, origin: str) -> None:
+def _group(run: _Run, settings: PrepareSettings, distance_nm: float, origin: str, beads: list[Bead]) -> None:
     if not settings.group:
         message = "Grouping is off."
     elif reason := without_frames(run.field):
@@ -212,8 +210,9 @@ def _group(run: _Run, settings: PrepareSettings, distance_nm: float, origin: str
     elif already_grouped(run.field):
         message = "Nothing was grouped: rows that last several frames show that it has been done."
     else:
-        run.group(distance_nm, settings.group_frames)
+        run.group(distance_nm, settings.group_frames, beads)
         message = f"Merged rows within {distance_nm:g} nm and up to {settings.group_frames} frames apart.{origin}"
+        message += " Each bead became one row." * bool(beads and not settings.remove_beads)
     run.report("Grouping", message)
 
 

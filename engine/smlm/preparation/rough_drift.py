@@ -23,17 +23,18 @@ _MOST_PAIRS = 500_000
 class _Half:
     """Half of the blinks, moved and added to a grid one stretch at a time."""
 
-    def __init__(self, blinks: Blinks) -> None:
-        self.xy, self.frames = blinks.xy.copy(), blinks.frames
+    def __init__(self, blinks: Blinks, end_frames: np.ndarray) -> None:
+        self.xy, self.stops = blinks.xy.copy(), iter(np.searchsorted(blinks.frames, end_frames).tolist())
+        self.places = self.xy.view(np.complex128).ravel()  # the same memory, and several times quicker to shift
         self.grid = GrowingGrid(self.xy, blinks.channels, _STEP_REACH_NM)
         self.start = self.stop = 0
 
-    def next_stretch(self, end_frame: float) -> None:
+    def next_stretch(self) -> None:
         self.grid.add(self.start, self.stop)
-        self.start, self.stop = self.stop, int(np.searchsorted(self.frames, end_frame))
+        self.start, self.stop = self.stop, next(self.stops)
 
-    def subtract(self, shift: np.ndarray) -> None:
-        self.xy[self.start : self.stop] -= shift
+    def subtract(self, shift: complex) -> None:
+        self.places[self.start : self.stop] -= shift
 
     def offset_excess(self, every: int) -> np.ndarray:
         """A map of how far the offsets from earlier blinks to one in `every` of this stretch's outnumber chance."""
@@ -45,31 +46,28 @@ class _Half:
 
 def follow_drift(halves: Sequence[Blinks], at_frames: np.ndarray) -> np.ndarray:
     """The drift (frame, 2) to within a few tens of nm. It stays put wherever the halves see no clear common shift."""
-    frames = np.sort(np.concatenate([half.frames for half in halves]))
+    frames = np.sort(np.concatenate([half.frames for half in halves]), kind="stable")
     # Stretches are neither very long, where blinks thin out, nor very full, where they crowd.
     progress = np.linspace(0, 0.5, len(frames)) + (frames - frames[0]) / max(frames[-1] - frames[0], 1) / 2
     stretches = int(np.clip(np.sqrt(len(frames)) / 3, 4, 128))
-    edges = np.unique(np.r_[np.interp(np.arange(stretches) / stretches, progress, frames), np.inf])
-    moving = [_Half(half) for half in halves]
-    shift, times, shifts, every = np.zeros(2), [], [], 1
-    for these, end in zip(np.split(frames, np.searchsorted(frames, edges[1:-1])), edges[1:], strict=True):
-        if not len(these):
-            continue
+    starts = np.unique(np.searchsorted(frames, np.interp(np.arange(stretches) / stretches, progress, frames)))
+    times = np.add.reduceat(frames, starts) / np.diff(starts, append=len(frames))
+    moving = [_Half(half, np.r_[frames[starts[1:]], np.inf]) for half in halves]
+    shift, shifts, every = 0j, [], 1
+    for _ in times:
         for half in moving:
-            half.next_stretch(end)
+            half.next_stretch()
             half.subtract(shift)
         step, every = _common_peak(moving, every)
-        if step is not None:
-            shift = shift + step
-            for half in moving:
-                half.subtract(step)
-        times.append(these.mean())
-        shifts.append(shift)
-    return np.column_stack([np.interp(at_frames, times, axis) for axis in np.transpose(shifts)])
+        for half in moving:
+            half.subtract(step)
+        shifts.append(shift := shift + step)
+    curve = np.interp(at_frames, times, shifts)
+    return np.column_stack([curve.real, curve.imag])
 
 
-def _common_peak(halves: Sequence[_Half], every: int) -> tuple[np.ndarray | None, int]:
-    """The shift, from one blink in `every` if that shows a short one amply, and how to sample the next stretch."""
+def _common_peak(halves: Sequence[_Half], every: int) -> tuple[complex, int]:
+    """The shift as x + iy, or 0, from one blink in `every` if that shows a short one amply; and the next `every`."""
     while True:
         excess = np.minimum(*(half.offset_excess(every) for half in halves))
         peak, middle = divmod(int(excess.argmax()), len(excess)), len(excess) // 2
@@ -81,8 +79,8 @@ def _common_peak(halves: Sequence[_Half], every: int) -> tuple[np.ndarray | None
             break
         every = (every + 1) // 2
     if height < _CLEAR_STEP + beyond_nm / _NM_PER_DEVIATION:
-        return None, every
-    return peak_centre(excess, np.array(peak)) * _BIN_NM, every + (height > 1.3 * _AMPLE_STEP)
+        return 0j, every
+    return complex(*peak_centre(excess, peak)) * _BIN_NM, every + (height > 1.3 * _AMPLE_STEP)
 
 
 @numba.njit(cache=True, nogil=True)

@@ -9,6 +9,7 @@ _REACH_IN_WIDTHS = 3.5
 _MOST_TRIED = (192, 96, 48, 24, 12, 6, 3)  # partners of one blink; the first that keeps to the budget is used
 _FARTHEST_NM = 1e8
 _X_BITS, _BAND_BITS = 28, 26  # of a key that sorts by channel, then band of y, then x in whole nm
+_BEYOND_ALL_KEYS = np.full(4, np.iinfo(np.int64).max)
 _STEPS, _LARGEST_EXPONENT = 256, 12  # of the table below, which is several times quicker than exp
 _GAUSSIAN = np.exp(-(np.arange(_STEPS * _LARGEST_EXPONENT + 1) + 0.5) / _STEPS).astype(np.float32)
 
@@ -45,7 +46,7 @@ def close_pairs(xy: np.ndarray, channels: np.ndarray, width_nm: float, most: int
     reach_nm = _REACH_IN_WIDTHS * width_nm
     keys = _keys(xy, channels, reach_nm)
     order = np.argsort(keys)
-    runs, tried = _runs(keys[order], int(reach_nm) + 1)
+    runs, tried = _runs(np.append(keys[order], _BEYOND_ALL_KEYS), int(reach_nm) + 1)
     each = next((each for each in _MOST_TRIED if np.minimum(tried, each).sum() <= 2 * most), _MOST_TRIED[-1])
     pairs = np.empty((np.minimum(tried, each + 2).sum(), 2), np.uint32)
     return order, pairs[: _pair_runs(xy.take(order, axis=0), runs, 1 + tried // (each + 1), reach_nm, pairs)]
@@ -55,7 +56,8 @@ def pull_of(xy: np.ndarray, pairs: np.ndarray, width_nm: float, located: tuple[n
     """`located` is each blink's place between the knots, from `Knots.locate`."""
     weights, totals = closeness(xy, pairs, width_nm)
     forces, between = np.zeros((knots, 2)), np.zeros((knots, knots, 2))
-    noise, repeats = _sum_springs(xy, pairs, width_nm, weights, totals, located[0], located[1], forces, between)
+    own = np.zeros((len(xy), 4))  # the force along x and y, the stiffness and the resistance
+    noise, repeats = _sum_springs(xy, pairs, width_nm, weights, totals, located[0], located[1], own, forces, between)
     stiffness, resistance = (-between[..., kind] - between[..., kind].T for kind in range(2))
     return Pull(forces, stiffness, resistance, noise, repeats, weights)
 
@@ -73,27 +75,40 @@ def _keys(xy: np.ndarray, channels: np.ndarray, reach: float) -> np.ndarray:
 @numba.njit(cache=True, nogil=True)
 def _runs(keys: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
     """Where each blink's later partners end in its own band, and start and end in the next; and how many they are."""
-    runs, tried = np.empty((len(keys), 3), np.int32), np.empty(len(keys), np.int32)
-    for side, offset in enumerate((reach, (1 << _X_BITS) - reach - 1, (1 << _X_BITS) + reach)):
-        i = j = 0
-        while i < len(keys):  # a merge, in which no step is a branch to mispredict
-            runs[i, side] = j
-            within = (keys[min(j, len(keys) - 1)] <= keys[i] + offset) & (j < len(keys))
-            i, j = i + 1 - within, j + within
-    for i in range(len(keys)):
-        tried[i] = runs[i, 0] - i - 1 + runs[i, 2] - runs[i, 1]
+    count = len(keys) - len(_BEYOND_ALL_KEYS)
+    runs, tried = np.empty((count, 3), np.int32), np.empty(count, np.int32)
+    end = start = stop = np.uint64(0)
+    for i in range(count):
+        end = _passing(keys, end, keys[i] + reach)
+        start = _passing(keys, start, keys[i] + (1 << _X_BITS) - reach - 1)
+        stop = _passing(keys, stop, keys[i] + (1 << _X_BITS) + reach)
+        runs[i, 0], runs[i, 1], runs[i, 2], tried[i] = end, start, stop, np.int64(end + stop - start) - i - 1
     return runs, tried
+
+
+@numba.njit(cache=True, nogil=True, _nrt=False)
+def _passing(keys: np.ndarray, at: np.uint64, key: int) -> np.uint64:
+    """The first place from `at` on with a higher key. Going four at a time leaves few branches to mispredict."""
+    while True:
+        step = 0
+        for ahead in range(4):
+            step += keys[at + np.uint64(ahead)] <= key
+        at += np.uint64(step)
+        if step < 4:
+            return at
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _pair_runs(xy: np.ndarray, runs: np.ndarray, strides: np.ndarray, reach: float, pairs: np.ndarray) -> int:
     count = np.uint64(0)
     for i in range(len(xy)):
-        x, y, gap = xy[i, 0], xy[i, 1], runs[i, 1] - runs[i, 0]
-        for place in range(i + 1 + i % strides[i], runs[i, 2] - gap, strides[i]):
-            j = np.uint64(place + gap * (place >= runs[i, 0]))
+        x, y, end, gap, stride = xy[i, 0], xy[i, 1], runs[i, 0], runs[i, 1] - runs[i, 0], strides[i]
+        place, last = i + 1 + i % stride, runs[i, 2] - gap
+        while place < last:
+            j = np.uint64(place + gap * (place >= end))
             pairs[count, 0], pairs[count, 1] = i, j
             count += np.uint64((x - xy[j, 0]) ** 2 + (y - xy[j, 1]) ** 2 < reach * reach)
+            place += stride
     return int(count)
 
 
@@ -111,7 +126,19 @@ def closeness(xy: np.ndarray, pairs: np.ndarray, width: float) -> tuple[np.ndarr
     return weights, totals
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True)
+def count_lengths(
+    xy: np.ndarray, pairs: np.ndarray, weights: np.ndarray, every: int, bins_per_nm: float, counts: np.ndarray
+) -> None:
+    """Add the weight of one pair in `every` to a histogram of their lengths."""
+    for k in range(0, len(pairs), every):
+        i, j = pairs[k, 0], pairs[k, 1]
+        place = np.sqrt((xy[i, 0] - xy[j, 0]) ** 2 + (xy[i, 1] - xy[j, 1]) ** 2) * bins_per_nm
+        if place < len(counts):
+            counts[np.uint32(place)] += weights[k]
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
 def _sum_springs(
     xy: np.ndarray,
     pairs: np.ndarray,
@@ -120,11 +147,11 @@ def _sum_springs(
     totals: np.ndarray,
     before: np.ndarray,
     share: np.ndarray,
+    own: np.ndarray,
     forces: np.ndarray,
     between: np.ndarray,
 ) -> tuple[float, float]:
     """Fill `forces` and `between`, turn `weights` into each pair's damping, and return `noise` and `repeats`."""
-    own = np.zeros((len(xy), 4))  # the force along x and y, the stiffness and the resistance
     scale, chance, one = 1 / (2 * width * width), 0.0, np.float32(1)
     for k in range(len(pairs)):
         i, j = pairs[k, 0], pairs[k, 1]
@@ -151,18 +178,13 @@ def _sum_springs(
     return squares / (2 * stiffness + 1e-12) + 1e-4, resistance / 2 / np.sqrt(chance + 1e-12)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@numba.njit(cache=True, nogil=True, fastmath={"contract"}, forceinline=True, _nrt=False)
 def _spread(
     between: np.ndarray, row: int, column: int, late_row: float, late_column: float, stiff: float, resisting: float
 ) -> None:
     """Share a spring among the two knots on either side of each of its ends."""
-    top, bottom, left, right = np.uint32(row), np.uint32(row + 1), np.uint32(column), np.uint32(column + 1)
-    early_row, early_column = 1 - late_row, 1 - late_column
-    between[top, left, 0] += stiff * early_row * early_column
-    between[top, left, 1] += resisting * early_row * early_column
-    between[top, right, 0] += stiff * early_row * late_column
-    between[top, right, 1] += resisting * early_row * late_column
-    between[bottom, left, 0] += stiff * late_row * early_column
-    between[bottom, left, 1] += resisting * late_row * early_column
-    between[bottom, right, 0] += stiff * late_row * late_column
-    between[bottom, right, 1] += resisting * late_row * late_column
+    for down in range(2):
+        for across in range(2):
+            part = (late_row if down else 1 - late_row) * (late_column if across else 1 - late_column)
+            between[np.uint32(row + down), np.uint32(column + across), 0] += part * stiff
+            between[np.uint32(row + down), np.uint32(column + across), 1] += part * resisting
