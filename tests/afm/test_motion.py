@@ -223,3 +223,8 @@ def test_secyeg_movies(data, name):
     else:
         assert state_agreement(truth["state"], found.state) > 0.97
         assert dwell_error(truth, stack, found) < 0.15
+
+
+def test_frames_that_a_ghost_first_turns_upside_down_form_no_state():
+    _, found = sort_movie(known_movie("tip-changes", 909))  # 128 of its frames first register 180° off
+    assert found.count == 1

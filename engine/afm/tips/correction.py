@@ -16,7 +16,8 @@ from engine.afm.tips.template import Template, in_poses, moved
 from engine.running.blas import blas_threads
 
 COMPONENTS = 8  # of the model that fills hidden pixels: enough for a few states and their motions
-ROUNDS = (0, COMPONENTS, COMPONENTS)  # components in each; the first model is the mean, which leftovers cannot bend
+# Components in each. The mean alone serves until the poses are right, or they would learn what a wrong pose filled in.
+ROUNDS = (0, 0, COMPONENTS, COMPONENTS)
 LEARNING_FRAMES = 800
 _PIXELS_AT_ONCE = 2**21
 
