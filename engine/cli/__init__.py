@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from engine import __version__
+from engine.after_import import after_import
 from engine.cli import numbers
 from engine.cli.interrupts import INTERRUPTED, exit_on_interrupt
 from engine.cli.messages import report_failure
@@ -46,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None and words[0] != "app":  # the server stops in its own way
         exit_on_interrupt()
         _collect_garbage_less_often()
+        after_import("numpy", also_import="engine.cli.numpy_extras")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="replace")
     args = make_parser(words[0]).parse_args(words)

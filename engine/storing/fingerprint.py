@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,10 @@ def fingerprint(*values: Any) -> str:
 @functools.cache
 def code_digest() -> str:
     """A key for the engine's source and shipped models. What is stored under it is made again once they change."""
-    sources = sorted(path for path in _ENGINE.rglob("*.py") if path.relative_to(_ENGINE).parts[0] != "_app")
+    sources = []
+    for folder, inner, names in os.walk(_ENGINE):
+        inner[:] = sorted(set(inner) - {"_app", "__pycache__"})
+        sources += [Path(folder, name) for name in sorted(names) if name.endswith(".py")]
     sources += sorted(ASSETS.glob("*.safetensors"))
     return fingerprint([path.read_bytes() for path in sources])[:12]
 
