@@ -41,7 +41,7 @@ class _TolerantCache(caching.FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         if not self._py_func.__module__.startswith("engine."):
             return super().load_overload(sig, target_context)
-        # Numba would first load its whole compiler and SciPy, for 0.25 s. Our compiled kernels link only to its runtime.
+        # Numba would first load its whole compiler and SciPy, for 0.25 s. Our kernels link only to its runtime.
         rtsys.initialize(target_context)
         return self._load_overload(sig, target_context)
 
