@@ -1,45 +1,56 @@
 """Picking particles that stand apart, by their width. Lengths are in pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from engine.afm.movies.images import PICK, blur, coarsen, local_maxima, no_picks, refined, spaced
+from engine.afm.movies.images import blur, coarsen, local_maxima, no_picks, refined, spaced
+from engine.afm.movies.outlines import outlines
 
 LEAST_SIZE = 3.0
 WIDTHS = (0.7, 1.3)  # as shares of the size; two particles that touch make 1.4
 _ANY_WIDTH = (0.5, 1.8)
-_OUTLINE_AT = 1 / 3
 _NOISE_MULTIPLE = 6.5
-_STREAK_LINES = 5  # what one bad scan line becomes once smoothed
 _WIDEST_SPIKE = 3.2  # narrower objects are picked only when their size is given
 _WIDEST_SPECK = 4.5  # narrower ones set the size only if little else is there
 _NARROWEST_LOBE = 0.2  # as a share of its particle's width
 _MOST_SURVEYED = 300
-_PIXELS_AT_ONCE = 2**17
+_BUMPS_A_HEIGHT = 12  # a particle stands out of the band-passed frame by more than its height over this
+
+
+class Bumps:
+    """The places in a frame where a particle of `size` may be."""
+
+    def __init__(self, image: np.ndarray, size: float) -> None:
+        image, self._factor = coarsen(image, size)
+        self._size = size = size / self._factor
+        sigma = max(min(size / 14, min(image.shape) / 30), 0.7)
+        self._smooth = blur(image, sigma)
+        self._least = max(_NOISE_MULTIPLE * _noise(self._smooth, round(2 * sigma) + 1), 1e-3)
+        bumps = blur(self._smooth, size / 4)
+        bumps -= cv2.blur(bumps, (2 * round(0.75 * size) + 1,) * 2)
+        self._x, self._y = local_maxima(bumps, size / 2, self._least / _BUMPS_A_HEIGHT)
+        self._rises = bumps[self._y, self._x]
+
+    def picks(
+        self, min_height: float = 0.0, widths: tuple[float, float] = WIDTHS, most: int | None = None
+    ) -> np.ndarray:
+        """The whole particles of about that width. Each is measured from its own surroundings, such as a membrane."""
+        least = max(min_height, self._least)
+        tried = np.flatnonzero(self._rises > least / _BUMPS_A_HEIGHT)[:most]
+        if not len(tried):
+            return no_picks()
+        picks = outlines(self._smooth, self._x[tried], self._y[tried], self._size, least, widths)
+        return refined(picks[spaced(picks["x"], picks["y"], self._size / 2)], self._factor)
 
 
 def pick_by_size(
-    image: np.ndarray,
-    size: float,
-    min_height: float = 0.0,
-    widths: tuple[float, float] = WIDTHS,
-    most: int | None = None,
+    image: np.ndarray, size: float, min_height: float = 0.0, surveyed: Iterable[tuple[np.ndarray, Bumps]] = ()
 ) -> np.ndarray:
-    """The whole particles of about this width. Each is measured from its own surroundings, such as a membrane patch."""
-    image, factor = coarsen(image, size)
-    size /= factor
-    sigma = max(min(size / 14, min(image.shape) / 30), 0.7)
-    smooth = blur(image, sigma)
-    least = max(min_height, _NOISE_MULTIPLE * _noise(smooth, round(2 * sigma) + 1), 1e-3)
-    bumps = blur(smooth, size / 4)
-    bumps -= cv2.blur(bumps, (2 * round(0.75 * size) + 1,) * 2)
-    columns, rows = local_maxima(bumps, size / 2, least / 12)
-    picks = _outlines(smooth, columns[:most], rows[:most], size, least)
-    picks = picks[(widths[0] <= picks["width"] / size) & (picks["width"] / size <= widths[1])]
-    return refined(picks[spaced(picks["x"], picks["y"], size / 2)], factor)
+    """`Bumps.picks` of a frame. A scan or a short movie is `surveyed` whole, and its bumps are then known."""
+    known = (bumps for seen, bumps in surveyed if seen[0, 0] == image[0, 0] and np.array_equal(seen, image))
+    return (next(known, None) or Bumps(image, size)).picks(min_height)
 
 
 def _noise(smooth: np.ndarray, lag: int) -> float:
@@ -50,63 +61,15 @@ def _noise(smooth: np.ndarray, lag: int) -> float:
     return float(np.partition(bends, len(bends) // 4)[len(bends) // 4]) / (0.319 * 6**0.5)
 
 
-def _outlines(smooth: np.ndarray, x: np.ndarray, y: np.ndarray, size: float, least: float) -> np.ndarray:
-    """The objects at these places, except those that are low, streaks, or run out of their window or the frame."""
-    half, core = int(1.4 * size) + 2, max(1, int(size / 3))
-    # What lies beyond the frame is infinite, so that it sorts last and any outline that meets it runs out.
-    padded = cv2.copyMakeBorder(smooth, half, half, half, half, cv2.BORDER_CONSTANT, value=(np.inf,))
-    windows = sliding_window_view(padded, (2 * half + 1, 2 * half + 1))
-    at_once = max(1, _PIXELS_AT_ONCE // windows[0, 0].size)
-    found = [no_picks()]
-    for start in range(0, len(x), at_once):
-        own_x, own_y = x[start : start + at_once], y[start : start + at_once]
-        which, picks = _outlined(windows[own_y, own_x], core, least)
-        picks["x"] += own_x[which] - half
-        picks["y"] += own_y[which] - half
-        found.append(picks)
-    return np.concatenate(found)
-
-
-def _outlined(windows: np.ndarray, core: int, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """Which windows hold an object whose top is within `core` of their middle, and those as rows of `PICK`."""
-    count, side = windows.shape[:2]
-    every, middle = np.arange(count), slice(side // 2 - core, side // 2 + core + 1)
-    cores = windows[:, middle, middle].reshape(count, -1)
-    seeds = np.where(cores < np.inf, cores, -np.inf).argmax(axis=1)
-    ordered, top = np.sort(windows.reshape(count, -1), axis=1), cores[every, seeds]
-    measured = (windows[:, side // 2] < np.inf).sum(axis=1) * (windows[:, :, side // 2] < np.inf).sum(axis=1)
-    floor = ordered[every, measured // 4]
-    base = ordered[every, (ordered >= (floor + _OUTLINE_AT * (top - floor))[:, None]).argmax(axis=1) // 2]
-    height = top.astype(float) - base
-    regions = (windows > (base + _OUTLINE_AT * height).astype(np.float32)[:, None, None]).view(np.uint8)
-    seed_rows, seed_columns = (each + middle.start for each in np.divmod(seeds, 2 * core + 1))
-    clear = np.flatnonzero((top - floor >= least) & (height >= least))
-    kept = []
-    for index, column, row in np.column_stack([clear, seed_columns[clear], seed_rows[clear]]).tolist():
-        *_, (x0, y0, wide, tall) = cv2.floodFill(regions[index], None, (column, row), 2, flags=8)
-        is_streak = tall <= _STREAK_LINES and wide > 1.7 * tall
-        if min(x0, y0) > 0 and max(x0 + wide, y0 + tall) < side and not is_streak:
-            kept.append(index)
-    which, picks = np.array(kept, int), np.empty(len(kept), PICK)
-    if kept:
-        owners, places = np.divmod(np.flatnonzero(regions[which] == 2), side**2)
-        rows, columns = np.divmod(places, side)
-        areas, points = np.bincount(owners), columns + 1j * rows
-        firsts = np.cumsum(areas) - areas
-        centres = np.add.reduceat(points, firsts) / areas
-        picks["x"], picks["y"], picks["width"] = centres.real, centres.imag, 2 * np.sqrt(areas / np.pi)
-        picks["reach"] = np.maximum.reduceat(np.abs(points - centres[owners]), firsts) + 0.5
-        picks["height"], picks["base"], picks["likeness"] = height[which], base[which], np.nan
-    return which, picks
-
-
 def objects_of_any_size(image: np.ndarray) -> np.ndarray:
     """Everything that stands apart in a frame, each once, except patches that carry particles."""
     sizes = 4.0 * 1.6 ** np.arange(int(np.log(max(min(image.shape) / 4, 1)) / np.log(1.6)) + 1)
     found, carried = no_picks(), np.empty(0, int)
     for size in sizes[::-1]:  # from the widest, so that a particle is met before its lobes
-        picks = pick_by_size(image, size, widths=_ANY_WIDTH, most=_MOST_SURVEYED)
-        is_on = np.hypot(*(np.subtract.outer(picks[axis], found[axis]) for axis in "xy")) < found["reach"]
+        picks = Bumps(image, size).picks(widths=_ANY_WIDTH, most=_MOST_SURVEYED)
+        if not len(picks):
+            continue
+        is_on = sum(np.subtract.outer(picks[axis], found[axis]) ** 2 for axis in "xy") < found["reach"] ** 2
         is_new = ~(is_on & (picks["width"][:, None] > _NARROWEST_LOBE * found["width"])).any(axis=1)
         carried += (is_on & (picks["height"][:, None] > 0.1 * found["height"]))[is_new].sum(axis=0)
         found, carried = np.append(found, picks[is_new]), np.append(carried, np.zeros(is_new.sum(), int))

@@ -1,6 +1,7 @@
 """Steps on one frame that the pickers share. Lengths here are in pixels, and positions are (x, y)."""
 
 import cv2
+import numba
 import numpy as np
 
 from engine.afm.formats.gaps import is_margin
@@ -73,22 +74,35 @@ def blur(image: np.ndarray, sigma: float) -> np.ndarray:
 def local_maxima(image: np.ndarray, distance: float, least: float) -> tuple[np.ndarray, np.ndarray]:
     """The (x, y) of the pixels above `least` that are the highest within about `distance`, highest first."""
     side = 2 * max(1, int(0.8 * distance)) + 1
-    y, x = np.nonzero((image > least) & (image == cv2.dilate(image, np.ones((side, side), np.uint8))))
-    order = np.argsort(-image[y, x], kind="stable")
-    return x[order], y[order]
+    tops = np.flatnonzero((image > least) & (image == cv2.dilate(image, np.ones((side, side), np.uint8))))
+    y, x = np.divmod(tops[np.argsort(-image.flat[tops], kind="stable")], image.shape[1])
+    return x, y
 
 
 def spaced(x: np.ndarray, y: np.ndarray, distance: float) -> np.ndarray:
     """The indices of the points that have no earlier chosen one within `distance`."""
-    cells: dict[tuple[int, int], list[complex]] = {}
-    chosen = []
-    for index, point in enumerate((x + 1j * y).tolist()):
-        column, row = int(point.real // distance), int(point.imag // distance)
-        near = (other for i in (-1, 0, 1) for j in (-1, 0, 1) for other in cells.get((column + i, row + j), ()))
-        if all(abs(point - other) >= distance for other in near):
-            cells.setdefault((column, row), []).append(point)
-            chosen.append(index)
-    return np.array(chosen, int)
+    if len(x) < 2:
+        return np.arange(len(x))
+    points = np.array([x, y], float)
+    order = points[0].argsort()
+    _choose_spaced(points, order, order.argsort(), float(distance), is_chosen := np.zeros(len(x), bool))
+    return np.flatnonzero(is_chosen)
+
+
+@numba.njit(cache=True, nogil=True, _nrt=False)
+def _choose_spaced(
+    points: np.ndarray, order: np.ndarray, ranks: np.ndarray, distance: float, is_chosen: np.ndarray
+) -> None:
+    """Each point is compared with its neighbours in the `order` of x, on either side of its rank."""
+    for point in range(len(order)):
+        is_chosen[point] = True
+        for step in (-1, 1):
+            for at in range(ranks[point] + step, len(order) if step > 0 else -1, step):
+                dx, dy = points[0, order[at]] - points[0, point], points[1, order[at]] - points[1, point]
+                if dx * step >= distance:
+                    break
+                if is_chosen[order[at]] and dx * dx + dy * dy < distance * distance:
+                    is_chosen[point] = False
 
 
 def under_crop(image: np.ndarray, x: float, y: float, side: int) -> np.ndarray:

@@ -63,11 +63,16 @@ def symmetry_axis(cells: np.ndarray) -> tuple[float, float]:
 def _autocorrelation(images: Sequence[np.ndarray]) -> np.ndarray:
     """With no shift at index (side, side), where it is 1."""
     side = len(images[0])
-    power = np.zeros((2 * side, side + 1))
+    padded = np.zeros((cv2.getOptimalDFTSize(2 * side),) * 2, np.float32)
+    power = np.zeros_like(padded)
     for image in images:
         detail = blur(image, 1.5) - cv2.blur(image, (side // 3 | 1,) * 2)
-        detail = detail.clip(*np.quantile(detail[::2, ::2], [0.01, 0.99]))  # or one tall speck would be all of it
-        power += np.abs(np.fft.rfft2(detail - detail.mean(), (2 * side, 2 * side))) ** 2
-    overlap = np.maximum(side - np.abs(np.arange(-side, side)), 1)
-    correlation = np.fft.fftshift(np.fft.irfft2(power)) / np.outer(overlap, overlap)
-    return (correlation / max(correlation[side, side], 1e-30)).astype(np.float32)
+        heights = np.sort(detail[::2, ::2], axis=None)
+        limits = np.interp(np.array([0.01, 0.99]) * (len(heights) - 1), np.arange(len(heights)), heights)
+        detail = detail.clip(*limits.tolist())  # or one tall speck would be all of it
+        padded[:side, :side] = detail - detail.mean()
+        spectrum = cv2.dft(padded, nonzeroRows=side)
+        power += cv2.mulSpectrums(spectrum, spectrum, 0, conjB=True)
+    products = np.roll(cv2.idft(power, flags=cv2.DFT_REAL_OUTPUT), side, axis=(0, 1))[: 2 * side, : 2 * side]
+    shares = side / np.maximum(side - np.abs(np.arange(-side, side, dtype=np.float32)), 1)
+    return products * (shares / max(products[side, side], 1e-30)) * shares[:, None]

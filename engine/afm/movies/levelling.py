@@ -53,11 +53,8 @@ def level(stack: Stack, levelling: Levelling = Levelling()) -> Stack:
             else:
                 levelled[frame], missing[frame] = _level_around_gaps(stack.heights[frame], missing[frame], levelling)
 
-    if levelled[0].size < _LEAST_PIXELS_FOR_THREADS or len(stack) == 1:
-        run(0, len(stack))
-    else:
-        with blas_threads(1):  # its threads would fight with ours and treble the time
-            over_cores(run, len(stack))
+    with blas_threads(1):  # its threads would fight with ours, and only wait on matrices so thin
+        over_cores(run, len(stack), chunk=len(stack) if levelled[0].size < _LEAST_PIXELS_FOR_THREADS else None)
     return replace(stack, heights=levelled, missing=missing, recorded=made_from(stack, LEVELLED, levelling))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from engine.afm.formats import Movie
 from engine.afm.formats.gaps import is_margin
 from engine.afm.movies.by_example import template_at
-from engine.afm.movies.by_size import LEAST_SIZE, objects_of_any_size, pick_by_size, usual_size
+from engine.afm.movies.by_size import LEAST_SIZE, Bumps, objects_of_any_size, pick_by_size, usual_size
 from engine.afm.movies.framing import crop_centre_nm, framed
 from engine.afm.movies.images import blur, measured_blocks, measured_parts, no_picks, under_crop
 from engine.afm.movies.lattice import lattice_spacing
@@ -113,7 +113,8 @@ def _picker_for(
     images = measured_parts(cleaner.survey(movie.take(frames).read()))
 
     width = size or usual_size(images)
-    found = np.concatenate([pick_by_size(image, width) for image in images]) if width else no_picks()
+    surveyed = [(image, Bumps(image, width)) for image in images] if width else []
+    found = np.concatenate([no_picks(), *(bumps.picks() for _, bumps in surveyed)])
     spacing = None if settings.method == "size" else lattice_spacing(images)
     if spacing and not _evenly_scattered(images, found, spacing):
         return _on_lattice(movie, images, size or spacing, settings)
@@ -125,7 +126,7 @@ def _picker_for(
     settings = _with_box(
         replace(settings, method="size", min_height_nm=min_height), width, _box(found, width), pixel_nm
     )
-    return Picker(partial(pick_by_size, size=width, min_height=min_height or 0.0), settings, False)
+    return Picker(partial(pick_by_size, size=width, min_height=min_height or 0.0, surveyed=surveyed), settings, False)
 
 
 def _evenly_scattered(images: Sequence[np.ndarray], found: np.ndarray, spacing: float) -> bool:

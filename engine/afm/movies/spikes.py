@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import cv2
+import numba
 import numpy as np
 
 from engine.afm.noise import noise_nm
@@ -17,7 +18,7 @@ LEAST_SHARE = 0.05  # of the relief, for images without noise
 FLANK_MULTIPLE = 2.0  # times the rise of the lines beside it: spares a Gaussian peak of σ = 0.6 pixels or more
 SCAR_LENGTH = 7  # pixels that are averaged along a line, so that a faint scar stands out too
 _CONTEXT = 3  # lines on either side
-_PIXELS_AT_ONCE = 2**14  # so that the working copies stay in the cache
+_PIXELS_AT_ONCE = 2**15  # so that the working copies stay in the cache
 
 
 def without_spikes(stack: Stack) -> tuple[Stack, int]:
@@ -35,29 +36,55 @@ def _mend(image: np.ndarray) -> int:
     support, least = sample[len(sample) // 4], LEAST_SHARE * (sample[-1 - len(sample) // 100] - sample[0]) + 1e-4
     some = slice(None, None, image.shape[1] // 32 | 1)
     spike_nm, scar_nm = (max(NOISE_MULTIPLE * noise_nm(each[:, some]), least) for each in (image, smooth))
-    # Only lines that bend sharply somewhere are looked at. Each of a pair of lines shows half its height in its bend.
-    bend = np.array([[-0.5], [1], [-0.5]], np.float32)
-    sharp = np.abs(cv2.filter2D(image, -1, bend)).max(axis=1) > spike_nm
-    sharp |= np.abs(cv2.filter2D(smooth, -1, bend)).max(axis=1) > min(scar_nm, spike_nm / 2)
-    rows, at_once = np.flatnonzero(sharp), max(1, _PIXELS_AT_ONCE // image.shape[1])
+    suspect = np.zeros((2, len(image)), bool)
+    for lines, thickness, length, least_nm in (
+        (image, 1, 1, spike_nm),
+        (smooth, 1, SCAR_LENGTH // 2 + 1, scar_nm),  # the frame's edge may hide the rest
+        (smooth, 2, SCAR_LENGTH // 2 + 1, spike_nm),
+    ):
+        _mark_lines(lines, thickness, length, np.float32(least_nm), suspect)
+    (downwards, rows), at_once = np.nonzero(suspect), max(1, _PIXELS_AT_ONCE // image.shape[1])
+    signs = (1 - 2 * downwards).astype(np.float32)
     patches = [
         patch
-        for start in range(0, len(rows), at_once)
-        for patch in _patches(image, smooth, rows[start : start + at_once], spike_nm, scar_nm, support)
+        for run in (slice(start, start + at_once) for start in range(0, len(rows), at_once))
+        for patch in _patches(image, smooth, rows[run], signs[run], spike_nm, scar_nm, support)
     ]
     for _, where, heights in sorted(patches, key=lambda patch: patch[0]):
         image[where] = heights
     return sum(len(heights) for *_, heights in patches)
 
 
+@numba.njit(cache=True, nogil=True, _nrt=False)
+def _mark_lines(image: np.ndarray, thickness: int, length: int, least_nm: np.float32, suspect: np.ndarray) -> None:
+    """Mark (upwards or downwards, row) where a fault of `length` pixels may start, by a bound on `_clearance`."""
+    last, zero = len(image) - 1, np.float32(0)
+    for row in range(len(image)):
+        before, below, own = image[abs(row - 2)], image[abs(row - 1)], image[row]
+        other, above = image[last - abs(last - row - thickness + 1)], image[last - abs(last - row - thickness)]
+        after, rises, dips = image[last - abs(last - row - thickness - 1)], 0, 0
+        for x in range(len(own)):
+            flanks = np.float32(FLANK_MULTIPLE) * (below[x] - before[x] + above[x] - after[x])
+            rise = min(own[x], other[x]) - max(below[x], above[x]) - max(flanks, zero)
+            dip = min(below[x], above[x]) - max(own[x], other[x]) + min(flanks, zero)
+            rises, dips = rises + (rise >= least_nm), dips + (dip >= least_nm)
+        suspect[0, row] |= rises >= length
+        suspect[1, row] |= dips >= length
+
+
 def _patches(
-    image: np.ndarray, smooth: np.ndarray, rows: np.ndarray, spike_nm: float, scar_nm: float, support: float
+    image: np.ndarray,
+    smooth: np.ndarray,
+    rows: np.ndarray,
+    signs: np.ndarray,
+    spike_nm: float,
+    scar_nm: float,
+    support: float,
 ) -> Iterator[tuple[tuple[int, int], tuple[np.ndarray, np.ndarray], np.ndarray]]:
     """For faults that start in these rows: their thickness and line within it, their pixels and the new heights."""
     near = np.abs(rows + np.arange(-_CONTEXT + 1, _CONTEXT + 1)[:, None])
     near = np.minimum(near, 2 * (len(image) - 1) - near)
-    # Upright, and upside down for those that point downwards.
-    all_lines, all_smooth = (np.concatenate([own, -own], axis=1) for own in (image[near], smooth[near]))
+    all_lines, all_smooth = image[near] * signs[:, None], smooth[near] * signs[:, None]  # all then point upwards
     along = np.ones((1, SCAR_LENGTH), np.uint8)
     for thickness, least_nm in ((1, scar_nm), (2, spike_nm)):
         clearance = _clearance(all_smooth, thickness)
@@ -67,7 +94,7 @@ def _patches(
             suspect |= alone.max(axis=1) > spike_nm
         if not len(chosen := np.flatnonzero(suspect)):
             continue
-        lines, clearance, upright = all_lines[:, chosen], clearance[chosen], chosen < len(rows)
+        lines, clearance, upright = all_lines[:, chosen], clearance[chosen], signs[chosen] > 0
         below, above = lines[1], lines[2 + thickness]
         rougher = np.maximum(NOISE_MULTIPLE * _local_noise(below, above) / spike_nm, 1)
         found = cv2.morphologyEx((clearance > rougher * least_nm).view(np.uint8), cv2.MORPH_OPEN, along)
@@ -85,7 +112,7 @@ def _patches(
         below, above = below[line, col], above[line, col]
         for step in range(thickness):
             between = (below + (above - below) * (step + 1) / (thickness + 1)) * np.where(upright[line], 1, -1)
-            yield (thickness, step), (near[2 + step, chosen[line] % len(rows)], col), between
+            yield (thickness, step), (near[2 + step, chosen[line]], col), between
 
 
 def _local_noise(below: np.ndarray, above: np.ndarray) -> np.ndarray:
