@@ -42,12 +42,12 @@ _MARGIN = 1e-3  # nm; keeps an atom that rounding alone would hide
 _WORTH_SPLITTING = 3000  # atoms times pixels
 _FEW_ATOMS = 3
 _WORTH_THINNING = 128  # atoms
-COLUMN_NM = 0.6
+COLUMN_NM = 0.45
 
 Box = tuple[int, int, int, int]  # first row, end row, first column, end column
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, _nrt=False)
 def scan_region(
     positions: np.ndarray,
     radii: np.ndarray,
@@ -82,7 +82,7 @@ def scan_region(
             if count < 0:
                 return False
             if count > _WORTH_THINNING:
-                count = _drop_buried(lists, count, highest, cone)
+                count = _drop_buried(lists, count, highest, start == 0, cone)
             waiting = _push(pending, 0, (0, rows, 0, cols), 0, count)
             while waiting:
                 waiting -= 1
@@ -156,7 +156,7 @@ def _gather(
 
 
 @register_jitable(forceinline=True)
-def _drop_buried(lists: np.ndarray, count: int, highest: np.ndarray, cone: Cone) -> int:
+def _drop_buried(lists: np.ndarray, count: int, highest: np.ndarray, is_first: bool, cone: Cone) -> int:
     """Drop from the first list each atom that the highest of its column hides everywhere; returns the number left.
 
     The highest holds an atom of the lower one's size, `depth` above it. If that one's footprint covers the lower
@@ -166,9 +166,13 @@ def _drop_buried(lists: np.ndarray, count: int, highest: np.ndarray, cone: Cone)
     for step in range(0, count, WIDTH):
         x, y, _, _ = _atoms(lists, step)
         store(lists, columns + step, _column(y, side) * side + _column(x, side))
+    # While the columns fill, the branch below could not be foreseen. After this it is taken once for each.
+    for atom in range(np.uintp(count if is_first else 0)):
+        column = np.uintp(np.intp(lists[4, atom]))
+        highest[column, 2] = max(highest[column, 2], lists[2, atom])
     for atom in range(np.uintp(count)):
         column = np.uintp(np.intp(lists[4, atom]))
-        if lists[2, atom] > highest[column, 2]:
+        if lists[2, atom] >= highest[column, 2]:
             for field in range(4):
                 highest[column, field] = lists[field, atom]
     end = 0

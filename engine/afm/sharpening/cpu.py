@@ -75,7 +75,7 @@ def in_pixel_order(by_phase: np.ndarray, cols: int, expand: int) -> np.ndarray:
     return images
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, _nrt=False)
 def sum_frames(heights: np.ndarray, scratch: Scratch, sums: np.ndarray) -> bool:
     """Add the enlarged frames to `sums[0]` and their peaks to `sums[1]`; False if a height is unusable."""
     weights, barred, floors, padded, widened, enlarged = scratch
