@@ -8,14 +8,11 @@ from benchmarks.secyeg import secyeg
 from benchmarks.timing import best_time, duration, print_table
 from engine.afm import Grid, Stack, Tip, lafm, masked_ssim, scan
 
-BASELINE_PIXELS = 2000 * 32 * 32  # past this, the baseline is timed on the first frames and scaled up
-
 
 def compare(name: str, stack: Stack) -> tuple[str, ...]:
-    part = stack.take(slice(max(1, BASELINE_PIXELS // stack.heights[0].size)))
     sigma = 0.3 * 3 / stack.pixel_nm
-    correlation = np.corrcoef(lafm(part).heights.ravel(), baselines.lafm(part.heights, 3, sigma).ravel())[0, 1]
-    theirs = best_time(lambda: baselines.lafm(part.heights, 3, sigma), 2) * len(stack) / len(part)
+    correlation = np.corrcoef(lafm(stack).heights.ravel(), baselines.lafm(stack.heights, 3, sigma).ravel())[0, 1]
+    theirs = best_time(lambda: baselines.lafm(stack.heights, 3, sigma), 2)
     ours = best_time(lambda: lafm(stack), 9)
     size = "{:,} x {} x {}".format(*stack.heights.shape)
     return name, size, duration(theirs), duration(ours), f"{theirs / ours:,.0f}x", f"{correlation:.5f}"

@@ -1,4 +1,9 @@
-"""`scan` against the plain NumPy version, on SecYEG and on other shapes."""
+"""`scan` against the plain NumPy version, on SecYEG and on other shapes.
+
+A ratio is given only where the baseline did the whole job. Elsewhere it checks the heights of a part.
+"""
+
+import time
 
 import numpy as np
 
@@ -7,8 +12,8 @@ from benchmarks.secyeg import secyeg
 from benchmarks.timing import best_time, duration, print_table
 from engine.afm import Grid, Tip, scan
 
-BASELINE_PAIRS = 3e7  # of atom and pixel; past this, the baseline is timed on part of the work and scaled up
-PAIRS_IN_A_FRAME = 5e6
+WHOLE_PAIRS = 1e8  # of atom and pixel; past this the baseline takes minutes, and only SecYEG is worth the wait
+CHECKED_PAIRS = 5e6
 
 # atoms, frames, image, tip radius in nm
 SHAPES = [
@@ -36,29 +41,29 @@ def globule(atoms: int, frames: int) -> tuple[np.ndarray, np.ndarray, float]:
     return (points + np.array([0, 0, radius])).astype(np.float32), rng.uniform(0.12, 0.2, atoms), 2 * radius
 
 
-def compare(name: str, positions: np.ndarray, radii: np.ndarray, tip: Tip, grid: Grid) -> tuple[str, ...]:
+def compare(
+    name: str, positions: np.ndarray, radii: np.ndarray, tip: Tip, grid: Grid, *, whole: bool = False
+) -> tuple[str, ...]:
     heights = scan(positions, radii, tip, grid).heights
     ours = best_time(lambda: scan(positions, radii, tip, grid), 7)
 
     pairs = max(1, np.count_nonzero(positions[0, :, 2] > 0)) * heights[0].size
-    crop = min(1.0, PAIRS_IN_A_FRAME / pairs) ** 0.5
+    whole = whole or pairs * len(positions) <= WHOLE_PAIRS
+    crop = 1.0 if whole else min(1.0, CHECKED_PAIRS / pairs) ** 0.5
     rows, cols = (side - 2 * int(side * (1 - crop) / 2) for side in grid.shape)
-    frames = int(np.clip(BASELINE_PAIRS / (pairs * crop**2), 1, len(positions)))
-    top, left = (grid.shape[0] - rows) // 2, (grid.shape[1] - cols) // 2
-    part = heights[:frames, top : top + rows, left : left + cols]
-
-    def baseline() -> np.ndarray:
-        return baselines.scan(positions[:frames], radii, tip.radius_nm, tip.half_angle_deg, (rows, cols), grid.pixel_nm)
-
-    error = np.abs(part - baseline()).max()
-    theirs = best_time(baseline, 2) * heights.size / part.size
+    frames, top, left = len(positions) if whole else 1, (grid.shape[0] - rows) // 2, (grid.shape[1] - cols) // 2
+    start = time.perf_counter()
+    expected = baselines.scan(positions[:frames], radii, tip.radius_nm, tip.half_angle_deg, (rows, cols), grid.pixel_nm)
+    theirs = time.perf_counter() - start
+    error = np.abs(heights[:frames, top : top + rows, left : left + cols] - expected).max()
+    baseline, ratio = (duration(theirs), f"{theirs / ours:,.0f}x") if whole else ("not run", "")
     size = f"{len(positions):,} x {grid.shape[0]} x {grid.shape[1]}"
-    return name, size, f"{tip.radius_nm:g}", duration(theirs), duration(ours), f"{theirs / ours:,.0f}x", f"{error:.0e}"
+    return name, size, f"{tip.radius_nm:g}", baseline, duration(ours), ratio, f"{error:.0e}"
 
 
 def main() -> None:
     def rows():
-        yield compare("SecYEG", *secyeg(2000), Tip(2.0), Grid((32, 32), 0.4))
+        yield compare("SecYEG", *secyeg(2000), Tip(2.0), Grid((32, 32), 0.4), whole=True)
         for atoms, frames, shape, tip_nm in SHAPES:
             positions, radii, diameter = globule(atoms, frames)
             grid = Grid(shape, 1.5 * diameter / max(shape))

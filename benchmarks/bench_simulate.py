@@ -1,4 +1,4 @@
-"""`simulate` from file to file, against the way AFMpy works: MDAnalysis reads each frame and NumPy scans it."""
+"""`simulate` from file to file, beside the time that MDAnalysis takes only to read the frames."""
 
 import subprocess
 import sys
@@ -9,15 +9,13 @@ from pathlib import Path
 import MDAnalysis
 import numpy as np
 
-from benchmarks import baselines
 from benchmarks.timing import best_time, data_folder, duration, print_table
 from engine.afm import scan, write_stack
 from engine.afm.examples import EXAMPLES
 from engine.afm.simulation import Imaging, simulate
-from engine.afm.structures import Preparation, load_specimen
+from engine.afm.structures import load_specimen
 
 IMAGING = Imaging()
-PEER_FRAMES = 200  # the peer's times are scaled up from this many, and its scan from two rows of one
 
 
 def repeated_xtc(source, copies, folder):
@@ -37,15 +35,11 @@ def repeated_as(ending, files, copies, folder):
     return path
 
 
-def peer_seconds(files, specimen, shape):
-    """To read and select the frames, and to scan them."""
+def peer_reading(files):
+    """Seconds to read every frame and select its protein."""
     universe = MDAnalysis.Universe(*files)
     protein = universe.select_atoms("protein")
-    reading = best_time(lambda: [protein.positions for _ in universe.trajectory[:PEER_FRAMES]], 2) / PEER_FRAMES
-    tip, frame = IMAGING.tip, specimen.positions(0, 1)
-    two_rows = frame, specimen.radii, tip.radius_nm, tip.half_angle_deg, (2, shape[1]), IMAGING.pixel_nm
-    scanning = best_time(lambda: baselines.scan(*two_rows), 2) * shape[0] / 2
-    return reading * len(specimen), scanning * len(specimen)
+    return best_time(lambda: [len(protein.positions) for _ in universe.trajectory], 1)
 
 
 def run_command(files, output):
@@ -60,14 +54,13 @@ def run_command(files, output):
 def row(name, files, folder):
     output, specimen = folder / "stack.tif", load_specimen(files)
     ours = best_time(lambda: write_stack(simulate(load_specimen(files)), output), 2)
-    sample = load_specimen(files, Preparation(frames=PEER_FRAMES)).load()
-    grid = IMAGING.grid_for(sample)
-    kernel = best_time(lambda: scan(sample.positions, sample.radii, IMAGING.tip, grid)) * len(specimen) / len(sample)
+    held = specimen.load()
+    grid = IMAGING.grid_for(held)
+    kernel = best_time(lambda: scan(held.positions, held.radii, IMAGING.tip, grid), 2)
     peaks = []
     command = best_time(lambda: peaks.append(run_command(files, output)), 1)
-    reading, scanning = peer_seconds(files, specimen, grid.shape)
-    times = map(duration, (command, ours, kernel, reading))
-    return name, f"{len(specimen):,}", *times, f"{(reading + scanning) / ours:,.0f}x", f"{np.max(peaks):.0f} MB"
+    times = map(duration, (command, ours, kernel, peer_reading(files)))
+    return name, f"{len(specimen):,}", *times, f"{np.max(peaks):.0f} MB"
 
 
 def rows(folder):
@@ -85,7 +78,7 @@ def rows(folder):
 def main():
     header = "Trajectory", "Frames", "Command", "In Python", "Scan alone", "MDAnalysis reading alone"
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        print_table((*header, "Against the peer", "Command's peak memory"), rows(Path(folder)))
+        print_table((*header, "Command's peak memory"), rows(Path(folder)))
 
 
 if __name__ == "__main__":
