@@ -11,6 +11,7 @@ from benchmarks.bench_states import annexin_errors
 from engine.afm import Stack, offload
 from engine.afm.registration import Poses, apply_poses, register, registered_mean
 from engine.afm.registration.local import register_locally
+from engine.afm.registration.resampling import grid_points, sample
 from engine.errors import InputError
 from tests.afm.particles import TRIMER, planted
 
@@ -95,3 +96,16 @@ def test_the_search_goes_to_a_gpu_and_a_wrong_one_is_dropped(monkeypatch):
 
 def test_measured_annexin_gets_its_authors_angles(data):
     assert np.median(annexin_errors()) < 2
+
+
+@pytest.mark.parametrize("points", [1, 5, 8, 37])
+def test_sampling_is_exact_on_a_quadratic_and_fills_the_outside(points):
+    def surface(x, y):
+        return 1 + 0.3 * x - 0.2 * y + 0.1 * x * y + 0.05 * x**2
+
+    stack = Stack(surface(*grid_points((12, 15), 0.5).T).reshape(12, 15), 0.5)
+    places = np.random.default_rng(points).uniform(-1.2, 1.2, (points, 2))
+    places[2::3] += 9
+    fill, poses = -np.arange(points), Poses(np.array([90.0, 0.0]), np.array([[0.1, -0.2], [0, 0]]))
+    values, (x, y) = sample(stack, np.zeros(2, int), poses, places, fill), places.T
+    np.testing.assert_allclose(values, np.where(x > 5, fill, [surface(0.1 - y, x - 0.2), surface(x, y)]), atol=1e-5)

@@ -52,8 +52,8 @@ def _write_tiff(stack: Movie, file: IO[bytes]) -> None:
         warnings.filterwarnings("ignore", ".*truncating ImageJ file")  # past 4 GB, as ImageJ itself does
         tifffile.imwrite(
             file,
-            # Fiji draws the first row on top.
-            (frame[::-1, :, None] for piece in chain([first], pieces) for frame in piece),
+            # Fiji draws the first row on top. Bytes are written far sooner than small arrays.
+            (frame.tobytes() for piece in chain([first], pieces) for frame in piece[:, ::-1].astype(np.float32)),
             shape=(len(stack), 1, 1, *stack.shape[1:], 1),
             dtype=np.float32,
             imagej=True,
