@@ -125,7 +125,7 @@ def test_a_released_link_opens_and_a_trajectory_stays_with_its_structure(server,
     upload(tab, "trajectory", trajectory)
     expect(tab.get_by_text("Mean of 98")).to_be_visible()
     upload(tab, "structure", topology.with_name("adk_open.pdb"))  # the same atoms, so the trajectory would fit it
-    expect(tab.get_by_text("sampled around the structure")).to_be_visible()
+    expect(tab.get_by_text("The structure is filled out")).to_be_visible()
 
     choose(tab, "Molecule", re.compile("^adk$"))
     expect(tab.get_by_text("Mean of 98")).to_be_visible()

@@ -56,10 +56,8 @@ def on_face(faces: tuple[Face, ...], preparation: Preparation) -> str:
 
 def on_frames(available: int, used: int, sampled: bool, membrane: Membrane | None, preparation: Preparation) -> str:
     if sampled:
-        around = "the structure" if available == 1 else f"the trajectory's {available:,}"
-        return (
-            f"{used:,} frames are sampled around {around} from an elastic network, an approximation of thermal motion."
-        )
+        given = "The structure is" if available == 1 else f"The trajectory's {available:,} frames are"
+        return f"{given} filled out to {used:,} frames by an elastic network, an approximation of thermal motion."
     if available == 1:
         return "The structure is scanned once, as it is."
     fit = "aligned on the transmembrane backbone" if membrane else "aligned on the backbone"
@@ -69,7 +67,7 @@ def on_frames(available: int, used: int, sampled: bool, membrane: Membrane | Non
 
 def on_atoms(count: int, kinds: np.ndarray, radii: Radii) -> str:
     contents = ", ".join(KIND_NAMES[kind] for kind in np.unique(kinds))
-    return f"It can touch {count:,} atoms ({contents}); radii: {radii.source}."
+    return f"The tip can touch {count:,} atoms ({contents}); radii: {radii.source}."
 
 
 def on_unknown_radii(radii: Radii) -> str:

@@ -30,7 +30,7 @@ _FRAME = Bounded(0, limits.FRAMES.most - 1)
 _NUMBERS = (
     ("--size", "size_nm", "NM", "a particle's width as the tip shows it, or a lattice's spacing"),
     ("--min-height", "min_height_nm", "NM", "by size: the least height above the surroundings"),
-    ("--min-likeness", "min_likeness", "R", "by example: the least correlation with it, up to 1"),
+    ("--min-correlation --min-likeness", "min_likeness", "R", "by example: the least correlation with it, up to 1"),
     ("--box", "box_nm", "NM", "the side of a crop"),
     ("--max-step", "max_step_nm", "NM", "the furthest that a particle moves between frames"),
 )
@@ -83,8 +83,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--example", type=float, nargs=2, metavar=("X", "Y"), help="pick what looks like this, in nm from the centre"
     )
     picking.add_argument("--example-frame", type=_FRAME, default=0, metavar="N", help="default: %(default)s")
-    for option, name, unit, meaning in _NUMBERS:
-        picking.add_argument(option, dest=name, type=positive_number, metavar=unit, help=meaning)
+    for options, name, unit, meaning in _NUMBERS:
+        picking.add_argument(*options.split(), dest=name, type=positive_number, metavar=unit, help=meaning)
     picking.add_argument(
         "--drop",
         type=_drop,
