@@ -7,8 +7,9 @@ one. A thread that waits for its turn is asleep, and asks for nothing.
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+_FEWEST_STEPS = 1000  # a shorter kernel is over before another thread has woken
 _MOST_ROWS = 50_000  # with more, each call is long enough to be worth another core
 
 _turn, _own = threading.Lock(), threading.local()
@@ -28,9 +29,9 @@ def in_turn(rows: int = 0) -> AbstractContextManager[None]:
     return _holding(rows <= _MOST_ROWS)
 
 
-def out_of_turn() -> AbstractContextManager[None]:
-    """Around a `nogil` kernel, during which another thread may have the turn."""
-    return _holding(False)
+def out_of_turn(steps: int = _FEWEST_STEPS) -> AbstractContextManager[None]:
+    """Around a `nogil` kernel of about so many steps, during which another thread may have the turn."""
+    return _holding(False) if steps >= _FEWEST_STEPS else nullcontext()
 
 
 @contextmanager

@@ -91,7 +91,7 @@ def _count_pairs(
     """Pair each point from `start` to `stop` with the later points in its row of cells and the row above."""
     own_end, above_start = start, locate(keys, keys[start] + row_step - _COLUMNS_PER_RADIUS)
     above_end = above_start
-    distances2, bins, filled = np.empty(_BUFFER + _STRIDE), np.empty(_BUFFER, np.int32), 0
+    distances2, bins, filled = np.empty(_BUFFER + _STRIDE), np.empty(_BUFFER, np.int32), np.int64(0)
     for point in range(start, stop):
         key, here_x, here_y = keys[point], x[point], y[point]
         own_end = seek(keys, own_end, key + _COLUMNS_PER_RADIUS + 1)
@@ -108,7 +108,7 @@ def _count_pairs(
                 filled += size
                 if filled == _BUFFER:
                     _add_to_bins(distances2, filled, edges2, first_bins, slots_per_nm2, even_step, bins, counts)
-                    filled = 0
+                    filled = np.int64(0)
     _add_to_bins(distances2, filled, edges2, first_bins, slots_per_nm2, even_step, bins, counts)
 
 

@@ -187,4 +187,4 @@ def test_nearest_rows_are_as_near_as_a_tree_finds(layout, count):
 def test_components_are_numbered_as_scipy_does(links):
     one, other = np.random.default_rng(links).integers(400, size=(2, links))
     graph = coo_array((np.ones(links), (one, other)), shape=(400, 400))
-    np.testing.assert_array_equal(components(400, one, other), connected_components(graph, directed=False)[1])
+    np.testing.assert_array_equal(components(400, one, other[:, None]), connected_components(graph, directed=False)[1])

@@ -48,16 +48,14 @@ def paired_figure(analysis: Analysis, measure: str, chosen: tuple[str, int] | No
 
 def pooled_figure(analysis: Analysis, measure: str) -> PlainFigure:
     """All clusters together. Boxes span the quartiles, and whiskers the 5th to the 95th percentile."""
-    traces, patterns, controls = [], _patterns(analysis), analysis.control_clusters
-    tables = {OBSERVED: analysis.clusters[["region", measure]]}
-    tables |= dict(list(controls[["region", measure]].groupby(controls["pattern"])))
+    traces, patterns = [], _patterns(analysis)
+    samples = {pattern: _by_region(analysis, measure, pattern) for pattern in patterns}
     for name, tint in REGION_COLOURS.items():
-        places = {}
-        for place, pattern in enumerate(patterns):
-            if (table := tables.get(pattern)) is not None:
-                values = table[measure].to_numpy(float)
-                if len(sample := values[(table["region"] == name).to_numpy() & (values > 0)]):
-                    places[place] = np.percentile(sample, [5, 25, 50, 75, 95])
+        places = {
+            place: np.percentile(own[name], [5, 25, 50, 75, 95])
+            for place, own in enumerate(samples.values())
+            if len(own[name])
+        }
         if places:
             levels = np.array(list(places.values()))
             traces.append(
@@ -74,6 +72,14 @@ def pooled_figure(analysis: Analysis, measure: str) -> PlainFigure:
                 }
             )
     return by_group(traces, list(patterns.values()), "All clusters", measure)
+
+
+def _by_region(analysis: Analysis, measure: str, pattern: str) -> dict[str, np.ndarray]:
+    """The measure's positive values, of the real clusters or of one control's."""
+    table = analysis.clusters if pattern == OBSERVED else analysis.control_clusters
+    values, regions = table[measure].to_numpy(float), table["region"].array
+    shown = (values > 0) & (pattern == OBSERVED or np.asarray(table["pattern"].array == pattern))
+    return {name: values[shown & np.asarray(regions == name)] for name in REGION_COLOURS}
 
 
 def _patterns(analysis: Analysis) -> dict[str, str]:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from engine.errors import printable
 from engine.running.batch import run_each
+from engine.running.parallel import over_cores
 from engine.running.progress import Progress, silent
 from engine.smlm.analysis.archive import write_analysis
 from engine.smlm.analysis.clustered import CLUSTERED_WRITERS
@@ -106,8 +107,8 @@ def analyse_file(
     write_analysis(analysis, target)
     if clustered:
         table = survey.clustered(analysis.settings)
-        for write, path in zip(CLUSTERED_WRITERS.values(), clustered, strict=True):
-            write(table, path)
+        writers = list(zip(CLUSTERED_WRITERS.values(), clustered, strict=True))
+        over_cores(lambda index, _: writers[index][0](table, writers[index][1]), len(writers), chunk=1)
     merged = analysis.of_channel()
     found = merged.cells["cell"]
     return {"cells": found[found > 0].nunique(), "clusters": len(merged.clusters), "notes": notes}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from engine.running.parallel import over_cores
@@ -93,13 +94,14 @@ class _Tiles:
     def __init__(self, xy: np.ndarray, first: int) -> None:
         labels = dbscan(xy, CLUMP_LINK_NM, 1)
         order = np.lexsort((xy[:, 0], labels))  # whatever the order of the rows
-        xy, labels, self._rows = xy[order], labels[order], (first + order).astype(np.int32)
+        xy, labels, self._rows = xy.take(order, axis=0), labels[order], (first + order).astype(np.int32)
         self._sizes = np.bincount(labels)
         self._starts = np.cumsum(self._sizes) - self._sizes
         centres = np.column_stack([np.bincount(labels, axis) / self._sizes for axis in xy.T])
-        self._offsets = xy - centres[labels]
+        self._offsets = xy - centres.take(labels, axis=0)
         squares, self._places = np.divmod(centres - centres.min(axis=0), _TILE_NM)
         _, tiles, self._counts = np.unique(squares @ [1, 1j], return_inverse=True, return_counts=True)
+        self._tile_sizes = np.bincount(tiles, self._sizes).astype(np.int64)
         self._clumps, self._firsts = np.argsort(tiles, kind="stable"), np.cumsum(self._counts) - self._counts
 
     def overlay(
@@ -112,43 +114,73 @@ class _Tiles:
         layers = count / (self._sizes.sum() / len(self._counts) * mask.area_nm2 / _TILE_NM**2)
         if layers > _MOST_LAYERS:
             return [(_NOWHERE, _NO_ROWS)] * draws
-        pixels = np.argwhere(mask.image)[:, ::-1]
+        pixels = np.flatnonzero(mask.image)
         step = min(len(pixels) // _MOST_PROBES + 1, int(_TILE_NM / mask.pixel_nm) + 1)
-        probes = ((pixels[::step] + 0.5) * mask.pixel_nm + mask.origin_nm).T.copy()
+        rows, columns = np.divmod(pixels[::step], mask.image.shape[1])
+        probes = (np.array([columns, rows]) + 0.5) * mask.pixel_nm + mask.origin_nm[:, None]
         return [self._draw(mask, probes, layers, rng) for _ in range(draws)]
 
     def _draw(
         self, mask: RegionMask, probes: np.ndarray, layers: float, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        chosen, places = [], []
+        parts = []
         for share in np.minimum(layers - np.arange(np.ceil(layers)), 1):
             shift = rng.random(2) * _TILE_NM
             corners = _touched(np.floor((probes - shift[:, None]) / _TILE_NM)) * _TILE_NM + shift
-            tiles = rng.permutation(np.resize(rng.permutation(len(self._counts)), len(corners)))
-            clumps = self._clumps[_runs(self._firsts[tiles], self._counts[tiles])]
-            centres = self._places.take(clumps, axis=0) + np.repeat(corners, self._counts[tiles], axis=0)
-            kept = mask.contains(centres) & (rng.random(len(clumps)) < share)
-            chosen.append(clumps[kept])
-            places.append(centres.compress(kept, axis=0))
-        clumps = np.concatenate(chosen)
-        points = _runs(self._starts[clumps], sizes := self._sizes[clumps])
-        centres = np.repeat(np.concatenate(places), sizes, axis=0)
-        return self._offsets.take(points, axis=0) + centres, self._rows[points]
+            tiles = rng.permutation(rng.permutation(len(self._counts))[np.arange(len(corners)) % len(self._counts)])
+            taken, most = rng.random(self._counts[tiles].sum()) < share, self._tile_sizes[tiles].sum()
+            xy, points = np.empty((most, 2)), np.empty(most, np.int64)
+            frame = (*map(float, mask.origin_nm), mask.pixel_nm)
+            clumps = (self._clumps, self._places, self._starts, self._sizes, self._offsets)
+            count = _lay(
+                corners, self._firsts[tiles], self._counts[tiles], taken, *clumps, mask.image, *frame, xy, points
+            )
+            parts.append((xy[:count], points[:count]))
+        xy, points = map(np.concatenate, zip(*parts, strict=True))
+        return xy, self._rows[points]
+
+
+@numba.njit(cache=True, nogil=True)
+def _lay(
+    corners: np.ndarray,
+    firsts: np.ndarray,
+    counts: np.ndarray,
+    taken: np.ndarray,
+    clumps: np.ndarray,
+    places: np.ndarray,
+    starts: np.ndarray,
+    sizes: np.ndarray,
+    offsets: np.ndarray,
+    image: np.ndarray,
+    left: float,
+    bottom: float,
+    pixel_nm: float,
+    xy: np.ndarray,
+    points: np.ndarray,
+) -> int:
+    """Put a tile at each corner. List and count the points of its `taken` clumps with centres in the mask."""
+    seen, count = 0, 0
+    for tile in range(len(corners)):
+        for place in range(firsts[tile], firsts[tile] + counts[tile]):
+            clump = clumps[place]
+            x, y = places[clump, 0] + corners[tile, 0], places[clump, 1] + corners[tile, 1]
+            column, row = (x - left) / pixel_nm, (y - bottom) / pixel_nm
+            on_image = 0 <= column < image.shape[1] and 0 <= row < image.shape[0]
+            if taken[seen] and on_image and image[np.int64(row), np.int64(column)]:
+                for point in range(starts[clump], starts[clump] + sizes[clump]):
+                    xy[count, 0], xy[count, 1], points[count] = offsets[point, 0] + x, offsets[point, 1] + y, point
+                    count += 1
+            seen += 1
+    return count
 
 
 def _touched(squares: np.ndarray) -> np.ndarray:
     """The distinct (column, row) pairs among these two rows of whole numbers, in order."""
     low = squares.min(axis=1)
-    columns, rows = (squares - low[:, None]).astype(np.int64)
-    height = rows.max() + 1
-    keys = columns * height + rows
-    touched = np.flatnonzero(np.bincount(keys)) if keys.max() < _MOST_SQUARES else np.unique(keys)
-    return np.column_stack(np.divmod(touched, height)) + low
-
-
-def _runs(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The ranges of these sizes from these starts, one after the other."""
-    return np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+    width, height = squares.max(axis=1) - low + 1
+    keys = ((squares[0] - low[0]) * height + (squares[1] - low[1])).astype(np.int64)
+    touched = np.flatnonzero(np.bincount(keys)) if width * height < _MOST_SQUARES else np.unique(keys)
+    return np.column_stack(np.divmod(touched, int(height))) + low
 
 
 def _generator(region: Region, seed: int, control: int) -> np.random.Generator:

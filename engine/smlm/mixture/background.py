@@ -72,12 +72,17 @@ class Background:
 def _spread_share(xy: np.ndarray, apart: np.ndarray, around: np.ndarray) -> float:
     """The share of spots in stretches too extensive to be a cluster. If all lie in islands, few can be background."""
     count, to_fourth = len(apart), apart[:, : NEIGHBOURS + 1][:, -1]
-    link, own = _LONGEST_LINK * np.quantile(to_fourth, 0.75), np.arange(count)[:, None]
-    others = np.where(apart[:, 1 : _LINKS + 1] < link, around[:, 1 : _LINKS + 1], own)
-    sizes = np.bincount(island := components(count, own.repeat(others.shape[1]), others.ravel()))
+    link = _LONGEST_LINK * _upper_quartile(to_fourth)
+    others = np.where(apart < link, around, around[:, :1])[:, 1 : _LINKS + 1]
+    sizes = np.bincount(island := components(count, np.arange(count), others))
     squares = sum(np.bincount(island, (axis - (np.bincount(island, axis) / sizes)[island]) ** 2) for axis in xy.T)
     extensive = (sizes > _EXTENSIVE_SHARE * count) | (squares / sizes > (_EXTENSIVE_LINKS * link) ** 2)
     return max(sizes[extensive].sum() / count, _LEAST_SPREAD)
+
+
+def _upper_quartile(values: np.ndarray) -> float:
+    """As `np.quantile` gives it, in a fifth of the time."""
+    return float(np.interp(0.75 * (len(values) - 1), np.arange(len(values)), np.sort(values)))
 
 
 def _every(spots: int) -> int:

@@ -5,22 +5,23 @@ import numpy as np
 from engine.smlm.mixture.strips import kernel
 
 
-def components(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Each node's component, given links from `one` to `other`. They are numbered in the order of the nodes."""
+def components(count: int, one: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Each node's component, numbered in the nodes' order. Links run from `one` to each node in its row of `others`."""
     labels = np.arange(count, dtype=np.int64)
-    _join(labels, *(np.ascontiguousarray(ends, np.int64) for ends in (one, other)))
+    _join(labels, *(np.ascontiguousarray(ends, np.int64) for ends in (one, others)))
     return labels
 
 
 @kernel
-def _join(parents: np.ndarray, one: np.ndarray, other: np.ndarray) -> None:
+def _join(parents: np.ndarray, one: np.ndarray, others: np.ndarray) -> None:
     """Rem's union-find, in which a parent never comes after its child. Then the roots are numbered."""
     for link in range(len(one)):
-        low, high = one[link], other[link]
-        while parents[low] != parents[high]:
-            if parents[low] > parents[high]:
-                low, high = high, low
-            parents[high], high = parents[low], parents[high]
+        for column in range(others.shape[1]):
+            low, high = one[link], others[link, column]
+            while parents[low] != parents[high]:
+                if parents[low] > parents[high]:
+                    low, high = high, low
+                parents[high], high = parents[low], parents[high]
     found = 0
     for node in range(len(parents)):
         is_root = parents[node] == node

@@ -6,19 +6,22 @@ Both laws have longer tails than most samples do, so that a cluster must outdo t
 import numpy as np
 from scipy.special import gammaln
 
+from engine.smlm.mixture.strips import kernel
+
 _NARROW_ODDS, _WIDE_ODDS = 0.0, -4.0  # a bright spot no wider than one molecule is next to no evidence of a cluster
 # The mean squared offset of one molecule's rows within its spot, and how that varies by row and by molecule.
 _ONE_MOLECULE, _ROW_SCATTER, _SPOT_SCATTER = 0.3, 0.25, 0.015
 _COUNT_POWER = 3.0  # the chance of more than n blinks falls as this power of n
-_FREEDOM = 5.0  # of the t distribution of a molecule's localisations; precisions that vary by 40% give about this
+_FREEDOM = 5  # of the t distribution of a molecule's localisations; precisions that vary by 40% give about this
 _RADIUS_PER_SCALE = 2.7  # a spot's radius over that distribution's scale
 _HOSTS = 4  # the nearest spots that one may have strayed from
 _MOST_STRAYS = 3.0  # expected in one spot; more would have moved their host there
 
 
-def narrowness(spots: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """The log odds, from its width, that each spot is one molecule. `offsets` are its rows', in spot radii."""
-    squares = np.einsum("ij,ij->i", offsets, offsets)
+def narrowness(xy: np.ndarray, spots: np.ndarray, centres: np.ndarray, radius_nm: float) -> np.ndarray:
+    """The log odds, from its width, that each spot is one molecule."""
+    x, y = (xy[:, axis] - centres[:, axis].take(spots) for axis in (0, 1))
+    squares = (x * x + y * y) / radius_nm**2
     count, total = (np.bincount(spots, each * (squares < 1)) for each in (1.0, squares))
     freedom = (count - 1).clip(1)
     excess = (total / freedom - _ONE_MOLECULE).clip(0)
@@ -44,11 +47,19 @@ def stray_rows(sizes: np.ndarray, apart: np.ndarray, around: np.ndarray, radius_
 
     `apart` and `around` are the distances and rows of each spot's nearest ones, itself first.
     """
-    hosts, width = sizes[around[:, 1 : _HOSTS + 1]], _FREEDOM * (radius_nm / _RADIUS_PER_SCALE) ** 2
-    spread = 1 + apart[:, 1 : _HOSTS + 1] ** 2 / width
-    hosts *= hosts >= sizes[:, None]
-    falls = np.exp(np.log(spread) * (-_FREEDOM / 2 - 1))  # quicker than a power
-    return np.einsum("ij,ij->i", hosts, falls) * _FREEDOM / (2 * np.pi * width)
+    width, tails = _FREEDOM * (radius_nm / _RADIUS_PER_SCALE) ** 2, np.zeros(len(sizes))
+    _add_tails(sizes, apart, around, width, min(_HOSTS + 1, apart.shape[1]), tails)
+    return tails * _FREEDOM / (2 * np.pi * width)
+
+
+@kernel
+def _add_tails(
+    sizes: np.ndarray, apart: np.ndarray, around: np.ndarray, width: float, ranks: int, tails: np.ndarray
+) -> None:
+    for spot in range(len(sizes)):
+        for rank in range(1, ranks):
+            host, spread = sizes[around[spot, rank]], 1 + apart[spot, rank] ** 2 / width
+            tails[spot] += host * (host >= sizes[spot]) / np.sqrt(spread ** (_FREEDOM + 2))
 
 
 def stray_molecules(rows: np.ndarray, repeats: np.ndarray, radius_nm: float, blinks: float) -> np.ndarray:

@@ -61,9 +61,7 @@ class Search:
             self._background = Background(strips, self.repeats, radius_nm, apart, around)
             if radius_nm:
                 self._strays = outliers.stray_rows(self.sizes, apart, around, radius_nm)
-                self._narrowness = outliers.narrowness(spot_of, (patch.xy - centres.take(spot_of, axis=0)) / radius_nm)[
-                    order
-                ]
+                self._narrowness = outliers.narrowness(patch.xy, spot_of, centres, radius_nm)[order]
 
     def __len__(self) -> int:
         return len(self.repeats)
@@ -91,8 +89,9 @@ class Search:
 
     def standing_out(self, fit: Fit, *, floored: bool = False) -> Fit:
         """The clusters, each in one piece, that rise above their surroundings. `floored` fits them against those."""
-        clusters = surroundings.united(fit.clusters, self._groups(fit, 1.0)[1])
-        floors = surroundings.floors(clusters, fit.spots, fit.molecules, self._background.spot_densities)
+        molecules = fit.molecules
+        clusters = surroundings.united(fit.clusters, self._groups(fit, molecules, 1.0)[1])
+        floors = surroundings.floors(clusters, fit.spots, molecules, self._background.spot_densities)
         clusters[:, FLOOR] = floors * floored / _FLOOR_BIAS
         clusters = clusters[clusters[:, MOLECULES] > _LEAST_RISE * floors * 2 * np.pi * fitting.variances(clusters)]
         fitting.paint(spots := fit.spots._replace(clustered=np.zeros(len(self))), clusters)
@@ -104,13 +103,13 @@ class Search:
 
     def labels(self, fit: Fit) -> np.ndarray:
         """Each localisation's cluster."""
-        first, groups = self._groups(fit, _SPOT_MARGIN if self._radius_nm else 1.0)
+        first, groups = self._groups(fit, fit.molecules, _SPOT_MARGIN if self._radius_nm else 1.0)
         labels = np.append(groups, -1)[first]
         used = np.bincount(labels + 1, minlength=1) > 0
         used[0] = True
         return (np.cumsum(used) - 2)[labels + 1][self._spot_of]
 
-    def _groups(self, fit: Fit, margin: float) -> tuple[np.ndarray, np.ndarray]:
+    def _groups(self, fit: Fit, molecules: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
         """Each spot's cluster, where clusters are `margin` times as dense as the background, and each one's group."""
         spots, count = fit.spots, len(fit.clusters)
         first, second = fitting.assign(spots._replace(background=margin * spots.background), fit.clusters)
@@ -118,7 +117,7 @@ class Search:
         if not len(one):
             return first, np.arange(count)
         pairs = np.array(np.divmod(np.unique(np.minimum(one, other) * count + np.maximum(one, other)), count))
-        return first, surroundings.groups_of(fit.clusters, pairs, spots, fit.molecules, self._radius_nm)
+        return first, surroundings.groups_of(fit.clusters, pairs, spots, molecules, self._radius_nm)
 
     def _blinking(self, spots: Spots, blinks: float) -> Spots:
         if not (radius_nm := self._radius_nm):

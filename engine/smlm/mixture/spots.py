@@ -28,13 +28,16 @@ def gather_spots(
     )
     _, cell_of, crowd = np.unique(cells, return_inverse=True, return_counts=True)
     busiest = np.argsort(-crowd[cell_of].clip(max=2**14).astype(np.int16), kind="stable")
-    furthest = float(reach.max())
-    with out_of_turn():
-        claimed = _claim(strips, busiest, float(radius_nm), reach, furthest, _SIGMA * radius_nm)
+    furthest, claimed, costs = float(reach.max()), np.full(len(xy), -1), np.full(len(xy), np.inf)
+    with out_of_turn(len(xy)):
+        _claim(strips, busiest, float(radius_nm), reach, furthest, claimed, costs)
     claimed, centres, sizes = _numbered(claimed, strips)
     around, rows = build_strips(centres)
-    hosts = np.empty(len(rows), np.int64)
-    hosts[rows] = rows[_hosts(around, sizes[rows], _STRAY_REACH * radius_nm, _STRAY_SHARE, max(2.0, sizes.mean() / 2))]
+    hosts, nearby, ranked = np.empty(len(rows), np.int64), np.arange(len(rows)), sizes[rows]
+    pull, dim = ranked * _STRAY_SHARE / (_STRAY_REACH * radius_nm) ** 4, max(2.0, sizes.mean() / 2)
+    with out_of_turn(len(rows)):
+        _find_hosts(around, ranked, _STRAY_REACH * radius_nm, dim, pull, nearby)
+    hosts[rows] = rows[nearby]
     claimed, centres, sizes = _numbered(hosts[hosts][claimed], strips)
     spots = np.empty(len(xy), np.int64)
     spots[order] = claimed
@@ -59,14 +62,20 @@ def _blinks(spots: np.ndarray, frames: np.ndarray) -> np.ndarray:
 
 @kernel
 def _claim(
-    strips: Strips, order: np.ndarray, radius: float, reach: np.ndarray, furthest: float, sigma: float
-) -> np.ndarray:
+    strips: Strips,
+    order: np.ndarray,
+    radius: float,
+    reach: np.ndarray,
+    furthest: float,
+    spots: np.ndarray,
+    costs: np.ndarray,
+) -> None:
     """From each free point, climb to the mean of the free points around, and claim those that it explains best.
 
     As in a mixture of Gaussians, a fuller spot reaches further, so a bright one's outliers cannot take it apart.
     """
     xs, ys = strips.x, strips.y
-    spots, costs, near, count = np.full(len(xs), -1), np.full(len(xs), np.inf), np.empty(len(xs), np.int64), 0
+    sigma, near, count = _SIGMA * radius, np.empty(len(xs), np.int64), 0
     for seed in order:
         if spots[seed] >= 0:
             continue
@@ -87,21 +96,20 @@ def _claim(
             if (distance < reach[point] ** 2 and distance - lead < costs[point]) or point == seed:
                 spots[point], costs[point] = count, distance - lead
         count += 1
-    return spots
 
 
 @kernel
-def _hosts(strips: Strips, sizes: np.ndarray, reach: float, brighter: float, dim: float) -> np.ndarray:
-    """The spot that each one has most likely strayed from, or itself."""
-    hosts, near = np.arange(len(sizes)), np.empty(len(sizes), np.int64)
-    pull = sizes * brighter / reach**4
+def _find_hosts(
+    strips: Strips, sizes: np.ndarray, reach: float, dim: float, pull: np.ndarray, hosts: np.ndarray
+) -> None:
+    """Give each spot the host that it has most likely strayed from, if that has more than its `pull`."""
+    near = np.empty(len(sizes), np.int64)
     for host in range(len(sizes)):
         if sizes[host] > 1:
             x, y = strips.x[host], strips.y[host]
-            for place in range(within(strips, x, y, reach * min((sizes[host] / brighter) ** 0.25, 2.5), near)):
+            for place in range(within(strips, x, y, reach * min((sizes[host] / _STRAY_SHARE) ** 0.25, 2.5), near)):
                 spot = near[place]
                 # Imprecise localisations thin out about as the fourth power of the distance.
                 tail = sizes[host] / (((strips.x[spot] - x) ** 2 + (strips.y[spot] - y) ** 2) ** 2 + 1e-300)
                 if sizes[spot] <= dim and sizes[host] > sizes[spot] and tail > pull[spot]:
                     hosts[spot], pull[spot] = host, tail
-    return hosts

@@ -52,7 +52,7 @@ def nearest(strips: Strips, x: np.ndarray, y: np.ndarray, count: int) -> tuple[n
     """
     apart, around = np.empty((len(x), count)), np.empty((len(x), count), np.int64)
     x, y = (np.require(axis, np.float64, ["C", "W"]) for axis in (x, y))
-    with out_of_turn():
+    with out_of_turn(len(x) * count):
         _nearest(strips, x, y, (1 << len(strips.x).bit_length()) - 1, np.empty(count, np.int64), apart, around)
     return apart, around
 

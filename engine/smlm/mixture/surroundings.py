@@ -31,7 +31,8 @@ def groups_of(
     shapes = np.stack([shapes] * 3)
     shapes[..., X], shapes[..., Y] = (one[:, axis] + step * [[0], [0.5], [1]] for axis, step in ((X, dx), (Y, dy)))
     held = _sums(spots.strips, molecules.reshape(-1, 1), np.vstack(shapes), np.ones(3 * len(one))).reshape(3, -1)
-    return components(len(clusters), *pairs[:, 2 * held[1] > _VALLEY * (held[0] + held[2])])
+    joined = pairs[:, 2 * held[1] > _VALLEY * (held[0] + held[2])]
+    return components(len(clusters), joined[0], joined[1:].T)
 
 
 def united(clusters: np.ndarray, groups: np.ndarray) -> np.ndarray:
