@@ -44,7 +44,7 @@ def describe_field(path: str | Path, **options: Any) -> dict[str, Any]:
     """What a table holds, as plain values. Ranges are [min, max], and None in a table without rows."""
     path, answers = Path(path), TableOptions(**options)
     with reading(path, _KIND):
-        field, found = to_field(_read_stored(path, answers.decimal, silent), path, answers)
+        field, found = to_field(_read_stored(path, answers.decimal, silent, only_looking=True), path, answers)
     counts = np.bincount(field.channels, minlength=len(field.channel_names)).tolist()
     ranges = {"x_nm": "x", "y_nm": "y", "z_nm": "z", "frames": "frame"}
     return {
@@ -80,7 +80,9 @@ def _range(field: Field, column: str) -> list[float] | None:
     return [values.min().item(), values.max().item()] if len(values) else None
 
 
-def _read_stored(path: Path, decimal: str | None, progress: Progress, sidecar: Path | None = None) -> StoredTable:
+def _read_stored(
+    path: Path, decimal: str | None, progress: Progress, sidecar: Path | None = None, *, only_looking: bool = False
+) -> StoredTable:
     with path.open("rb") as file:
         start = file.read(520)
     if start.startswith(b"PAR1"):
@@ -93,4 +95,4 @@ def _read_stored(path: Path, decimal: str | None, progress: Progress, sidecar: P
         return hdf5.read_hdf5(path, sidecar) if is_hdf5 else hdf5.read_smap(path)
     if is_sidecar(path):
         raise InputError("this is Picasso's sidecar, not a localisation table; open the HDF5 file of the same name.")
-    return read_text(path, decimal=decimal, progress=progress)
+    return read_text(path, decimal=decimal, progress=progress, only_looking=only_looking)

@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from pyarrow import csv
 
 from engine import limits
 from engine.errors import InputError
+from engine.running.parallel import fan_out
 from engine.running.progress import Progress
 from engine.smlm.formats.layouts import ELYRA, recognise
 from engine.smlm.formats.stored import TEXT_BYTES, StoredTable, check_size, named_columns
@@ -31,26 +31,25 @@ _SKIPPED_LINES = limits.Limit(100_000, "comments and blank lines among the rows"
 _TOTALS_ROW = re.compile(rb'(?i)(?<=[\r\n])"?(?:totals?|sum|mean|average):?"?[\t,;| ][^\r\n]*\s*\Z')
 
 
-def read_text(path: Path, *, decimal: str | None, progress: Progress) -> StoredTable:
+def read_text(path: Path, *, decimal: str | None, progress: Progress, only_looking: bool = False) -> StoredTable:
+    """`only_looking` says that no analysis follows, which would load Numba anyway."""
     header, skipped_bytes = _read_header(path, decimal)
     _check_size(path, len(header.names))
-    has_footer = recognise(header.names) is ELYRA
-    is_large = path.stat().st_size >= (_LARGE_BYTES if "numba" in sys.modules else _WORTH_NUMBA_BYTES)
+    is_large = path.stat().st_size >= (_WORTH_NUMBA_BYTES if only_looking else _LARGE_BYTES)
+
+    def parse(read: tuple[bytearray, float]) -> tuple[pa.Table, float]:
+        block, share = read
+        return _parse(block, header, is_last=share == 1, is_large=is_large), share
+
     tables, latest, rows = [], [], 0
-    for block, share in _blocks(path):
-        del block[:skipped_bytes]
-        skipped_bytes = 0
-        block, footer, _ = block.partition(b"\0") if has_footer else (block, b"", b"")
-        if not block.isspace() and block:
-            latest.append(_parse(block, header, is_last=share == 1, is_large=is_large))
-            rows += len(latest[-1])
+    for table, share in fan_out(parse, _blocks_of_rows(path, header, skipped_bytes)):
+        latest.append(table)
+        rows += len(table)
+        check_size(rows, len(header.names))
         if sum(map(len, latest)) * len(header.names) >= _GATHERED_VALUES:
             tables.append(_joined(latest, header.decimal_mark).combine_chunks())
             latest.clear()
-        check_size(rows, len(header.names))
         progress(share, f"Read {rows:,} rows")
-        if footer:
-            break
     if not rows:
         raise InputError("it has a header but no rows, so it holds no localisations.")
     table = _joined(tables + latest, header.decimal_mark)
@@ -59,6 +58,19 @@ def read_text(path: Path, *, decimal: str | None, progress: Progress) -> StoredT
         if not heading and column.null_count == rows:  # rows that end in a separator
             del columns[name]
     return StoredTable(columns, decimal_mark=header.decimal_mark, thousands_marked=header.thousands)
+
+
+def _blocks_of_rows(path: Path, header: Header, skipped_bytes: int) -> Iterator[tuple[bytearray, float]]:
+    """The blocks without the header, and up to any footer."""
+    has_footer = recognise(header.names) is ELYRA
+    for block, share in _blocks(path):
+        del block[:skipped_bytes]
+        skipped_bytes = 0
+        block, footer, _ = block.partition(b"\0") if has_footer else (block, b"", b"")
+        if block and not block.isspace():
+            yield block, share
+        if footer:
+            return
 
 
 def _blocks(path: Path, size: int = _BLOCK_BYTES) -> Iterator[tuple[bytearray, float]]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from engine.errors import InputError
+from engine.running.parallel import over_cores
 from engine.smlm.formats.stored import StoredTable
 
 MOST_CHANNELS = 256
@@ -30,9 +31,15 @@ def as_stored(column: pa.ChunkedArray) -> np.ndarray | pd.Series:
 
 def _copied(column: pa.ChunkedArray, kind: type | None = None) -> np.ndarray:
     """Numbers in NumPy's own memory which, unlike Arrow's, goes back to the system as soon as it is let go."""
-    return np.concatenate(
-        [chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks or [column.combine_chunks()]], dtype=kind
-    )
+    chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks or [column.combine_chunks()]]
+    starts = np.cumsum([0, *map(len, chunks)])
+    values = np.empty(starts[-1], kind or np.result_type(*{chunk.dtype for chunk in chunks}))
+
+    def copy(first: int, last: int) -> None:
+        np.concatenate(chunks[first:last], out=values[starts[first] : starts[last]])
+
+    over_cores(copy, len(chunks))
+    return values
 
 
 def read_numbers(stored: StoredTable, name: str) -> np.ndarray:

@@ -35,7 +35,7 @@ class Blinks:
 def tile_lots(xy: np.ndarray, tile_nm: float) -> np.ndarray:
     """For each point a number below 65,536 that is its square tile's, and as good as random."""
     lots = np.empty(len(xy), np.int64)
-    _fill_lots(np.require(xy, np.float64, "CW"), float(tile_nm), lots)
+    _fill_lots(np.require(xy, np.float64, ["C", "W"]), float(tile_nm), lots)
     return lots
 
 

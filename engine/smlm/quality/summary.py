@@ -68,7 +68,11 @@ def measure_rows(field: Field, rows: np.ndarray) -> dict[int | None, RowPrecisio
     masks: dict[int | None, np.ndarray] = {None: rows}
     if 1 < len(field.channel_names) <= _MOST_CHANNELS:
         masks |= {channel: rows & (field.channels == channel) for channel in range(len(field.channel_names))}
-    return {key: RowPrecision(measure_precision(field, own), _stated(field, own)) for key, own in masks.items()}
+    each = list(masks.values())
+    measured = over_cores(lambda number, _: measure_precision(field, each[number]), len(each), chunk=1)
+    return {
+        key: RowPrecision(found, _stated(field, own)) for key, own, found in zip(masks, each, measured, strict=True)
+    }
 
 
 def measure_quality(blinks: Field, rows: np.ndarray, precisions: Mapping[int | None, RowPrecision]) -> ImageQuality:
