@@ -16,6 +16,7 @@ from engine.smlm.colocalisation.shares import block_columns, chance_of, null_pai
 from engine.smlm.colocalisation.shifts import RINGS, tally
 from engine.smlm.colocalisation.spots import Spots, merge
 from engine.smlm.field import Field
+from engine.smlm.preparation.beads import find_beads, near_beads, steady_pieces
 from engine.smlm.preparation.blinks import link_rows, without_frames
 
 _SPOTS_PER_RADIUS = 4
@@ -179,8 +180,6 @@ def _at_beads(field: Field) -> np.ndarray:
     busy = np.flatnonzero(squares.weights[owners] > _BEAD_FRAMES * (int(frames.max()) - int(frames.min())))
     if not len(busy):
         return np.zeros(len(field), bool)
-    from engine.smlm.preparation.beads import find_beads, near_beads, steady_pieces  # it loads much of SciPy
-
     part = field.take(busy)
     steady, _ = steady_pieces(part, link_rows(part, _BEAD_LINK_NM, 1))
     return near_beads(field, find_beads(field, busy[steady]))
