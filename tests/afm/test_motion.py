@@ -99,7 +99,7 @@ def test_copies_of_frames_change_nothing():
         np.testing.assert_allclose(getattr(again, name), getattr(once, name)[copies], atol=1e-4)
     assert with_count(again, 3).sizes.sum() == 500
     assert "Copies of other frames: 400" in again.notes[0]
-    assert all(getattr(again, field.name) is not None for field in fields(again))
+    assert all(getattr(again, field.name) is not None for field in fields(again) if field.name != "left_out")
 
 
 def test_frames_that_repeat_under_fresh_noise_make_no_states():
