@@ -11,13 +11,21 @@ _MOLECULE_NM = 70.0
 _NEIGHBOURHOOD_NM = 3200.0
 _BEAD_EXCESS = 4
 _SMALLEST_SITE_NM = 10.0  # about the usual precision
+_SQUARES_PER_ROW = 8  # up to which a table of them all is quicker than hashing
 _SATURATED = 0.65  # share of the sites that are occupied in the denser parts
 
 
 def squares(xy: np.ndarray, side_nm: float) -> np.ndarray:
     """For each position, a small number that is shared by those in the same square of a grid."""
     column, row = (((axis - axis.min()) / side_nm).astype(np.int64) for axis in xy.T)
-    return pd.factorize(row * (column.max() + 1) + column)[0]
+    keys = row * (column.max() + 1) + column
+    if (count := int(keys.max()) + 1) > _SQUARES_PER_ROW * len(keys):
+        return pd.factorize(keys)[0]
+    occupied, numbers = np.zeros(count, bool), np.empty(count, np.int32)
+    occupied[keys] = True
+    used = np.flatnonzero(occupied)
+    numbers[used] = np.arange(len(used))
+    return numbers.take(keys).astype(np.intp)
 
 
 def one_per_square(xy: np.ndarray, side_nm: float) -> np.ndarray:
