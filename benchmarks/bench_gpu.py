@@ -1,15 +1,17 @@
-"""An NVIDIA GPU against this machine's cores: scanning, the quality map and training, with the aims for an H100."""
+"""An NVIDIA GPU against this machine's cores: scanning, quality maps, plans and training, with the aims for an H100."""
 
 import importlib.util
 import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from unittest.mock import patch
 
 from benchmarks.secyeg import secyeg
 from benchmarks.timing import best_time, data_folder, duration, print_table
-from engine.afm import Grid, Stack, Tip, lafm, offload, quality_map, scan
+from engine.afm import Grid, Stack, Tip, lafm, offload, quality_map, scan, study_setting
+from engine.afm.planning import moved_along_mode, pair_of, plan_experiment, shape_of
 from engine.afm.structures import Preparation, load_specimen
 from engine.running.parallel import CORES
 from engine.smlm.formats import read_field
@@ -53,19 +55,36 @@ def scan_rows() -> Iterator[Row]:
         yield f"The same on the device: {FRAMES / seconds:,.0f} frames a second", "", duration(seconds), "", aim
 
 
+def specimen(frames: int | None = None):
+    structure = data_folder() / "afm/structures/5aww_secyeg.pdb"
+    return load_specimen([structure], Preparation(support="membrane", frames=frames))
+
+
 def quality_rows() -> Iterator[Row]:
-    def specimen(frames: int):
-        structure = data_folder() / "afm/structures/5aww_secyeg.pdb"
-        return load_specimen([structure], Preparation(support="membrane", frames=frames))
+    from engine.afm.gpu import device
 
     def seconds(frames, on_gpu: bool) -> float:
         return afm_time(lambda: quality_map(frames), on_gpu, repeats=1)
 
     for on_gpu in (False, True):
         seconds(specimen(2), on_gpu)  # compiles
-    yield compared(f"Quality map, {MAP_FRAMES:,} frames", lambda gpu: seconds(specimen(MAP_FRAMES), gpu), "10 times")
-    held = specimen(MAP_FRAMES).load()
-    yield compared("The same with the motion already sampled", lambda gpu: seconds(held, gpu))
+    many = specimen(MAP_FRAMES)
+    yield compared(f"Quality map, {MAP_FRAMES:,} frames", lambda gpu: seconds(replace(many), gpu), "10 times")
+    yield compared("Its motion alone", lambda gpu: best_time(lambda: device.sampled(many) if gpu else many.load()))
+    held = many.load()
+    yield compared("The map with the motion already sampled", lambda gpu: seconds(held, gpu))
+    yield compared("One setting's curves", lambda gpu: afm_time(lambda: study_setting(held, Tip(), 0.4), gpu, 1))
+
+
+def planner_rows() -> Iterator[Row]:
+    shape = shape_of(specimen())
+
+    def seconds(by_nm: float, on_gpu: bool) -> float:
+        pair = pair_of(shape, moved_along_mode(shape, 1, by_nm), seed=int(on_gpu))  # so neither finds the other's draws
+        return afm_time(lambda: plan_experiment(pair), on_gpu, repeats=1)
+
+    yield compared("The first plan, which compiles", lambda gpu: seconds(2, gpu))
+    yield compared("A plan of 9 x 9 settings", lambda gpu: seconds(1, gpu))
 
 
 def training_rows() -> Iterator[Row]:
@@ -92,5 +111,5 @@ def main() -> None:
     if not importlib.util.find_spec("cupy"):
         print("Skipped: this needs the gpu extra and an NVIDIA GPU.")
         return
-    rows = (row for part in (scan_rows, quality_rows, training_rows) for row in part())
+    rows = (row for part in (scan_rows, quality_rows, planner_rows, training_rows) for row in part())
     print_table(("Work", f"{CORES} cores", "GPU", "Speed-up", "Aim"), rows)

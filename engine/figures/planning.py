@@ -22,6 +22,7 @@ from engine.figures.report import render_report
 from engine.figures.settings_map import contour, settings_map
 from engine.figures.states import gallery
 from engine.figures.style import BLUE, GREY, ORANGE, new_figure
+from engine.running.blas import blas_threads
 from engine.storing.files import Target, writing
 from engine.storing.stamping import stamped
 
@@ -153,7 +154,7 @@ def write_report(
     """The plan and one setting on it, as a web page that needs no network."""
     pair, chosen, noise_nm = plan.pair, (close_up.tip_nm, close_up.pixel_nm), plan.settings.noise_nm
     timing = Timing(plan, close_up.tip_nm, lifetime_s)
-    with ThreadPoolExecutor(1) as aside:  # the other sides are scanned while the figures are drawn
+    with blas_threads(1), ThreadPoolExecutor(1) as aside:  # the other sides are scanned while the figures are drawn
         scanning = aside.submit(lambda: close_up.views)
         sections: list[tuple[str, str, list[go.Figure], list[dict[str, str]]]] = [
             ("One setting", advice.on_cell(plan, *chosen), [examples_figure(close_up.quiz(plan))], []),

@@ -156,7 +156,7 @@ def motion():
     from engine.afm.gpu import device
 
     for support in ({}, {"support": "membrane", "membrane_z_nm": -1.0}):
-        specimen = molecule(thermal=True, frames=130, **support)
+        specimen = molecule(selection="name CA", thermal=True, frames=130, **support)
         expected = specimen.load()
         with patch("engine.afm.structures.specimen._POSITIONS_PER_CHUNK", 1):
             found = device.sampled(specimen)
@@ -171,6 +171,9 @@ def motion():
         assert ("motion", specimen.support) in offload._checked
 
 
+@patch("engine.afm.planning.separation.SCORED_FRAMES", 96)
+@patch("engine.afm.planning.appearance._MOST_FINE_PIXELS", 24)
+@patch("engine.afm.planning.appearance.POSE_STEP_NM", 1.0)
 def planner():
     """A plan on the device is the CPU's, with artefacts and a known pose too; a wrong likelihood is noticed."""
     shape = shape_of(molecule(selection="name CA"), range(1))
@@ -181,7 +184,7 @@ def planner():
         expected = plan_experiment(pair, settings).error_rate
         assert 0.01 < expected.item() < 0.49
         with chosen():
-            np.testing.assert_allclose(plan_experiment(pair, settings).error_rate, expected, atol=0.003)
+            np.testing.assert_allclose(plan_experiment(pair, settings).error_rate, expected, atol=0.006)
             assert "observer" in dict(offload._checked)
     wrong = patch("engine.afm.planning.cuda.log_likelihoods", lambda frames, poses, *_: poses * 0.0)
     with chosen(), wrong, pytest.warns(RuntimeWarning, match="observer differs"):

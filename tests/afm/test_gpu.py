@@ -81,7 +81,7 @@ def check(*names, **environment):
     finished = subprocess.run(
         [sys.executable, "-m", "tests.afm.gpu_checks", *names],
         cwd=Path(__file__).parents[2],
-        env={**os.environ, "NANOLOUPE_GPU": "0", **environment},
+        env={**os.environ, "NANOLOUPE_GPU": "0", "OPENBLAS_NUM_THREADS": "1", **environment},
         capture_output=True,
         text=True,
     )

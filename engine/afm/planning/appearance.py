@@ -4,7 +4,7 @@ import math
 import threading
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -195,10 +195,13 @@ def sampling_of(scene: Scene, tip: Tip, surface: TipSurface | None = None) -> tu
 def appearance_of(scene: Scene, tip: Tip, surface: TipSurface | None = None, *, on_gpu: bool = False) -> Appearance:
     """Scan the scene's frames with a round `tip`, or with a `surface` in its place, which only the CPU can do."""
     (grid, finest_nm), touching = sampling_of(scene, tip, surface), Artefacts(tip_surface=surface)
-    orientations, xp = ORIENTATIONS if surface and not scene.aligned else 1, np
+    orientations = ORIENTATIONS if surface and not scene.aligned else 1
+    xp: Any = np
     if on_gpu:
-        from engine.afm.offload.runtime import xp
+        from engine.afm.offload import runtime
         from engine.afm.scanning.cuda import scan_sent
+
+        xp = runtime.xp
     draws = scene.sent if on_gpu and not surface else scene.draws
 
     def scanned(positions: np.ndarray, radii: np.ndarray, angle: float) -> np.ndarray:

@@ -162,7 +162,7 @@ def _eliminate(system: np.ndarray, rows: int, squares: np.ndarray) -> float:
     """`system` is a Gram matrix G over rows t. Take t (I + G)⁻¹ tᵀ from each one's square; returns log det(I + G)."""
     rank, log_determinant = system.shape[1], 0.0
     for first in range(0, rank, RANK_STEP):
-        determinant = 1.0
+        determinant = np.float64(1)
         for k in range(first, first + RANK_STEP):
             pivot = np.float32(1) + max(system[k, k], np.float32(0))
             determinant *= pivot

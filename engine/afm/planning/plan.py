@@ -125,7 +125,8 @@ def _row(scene: Scene, settings: PlanSettings) -> tuple[Separation, ...]:
     fine = grid.shape[0] * grid.shape[1]
     pixels = [_DISC_SHARE * fine * (grid.pixel_nm / raster.pixel_nm) ** 2 for raster in distinct]
     work = costs.planning(4 * SAMPLES * (not artefacts.tip_surface), len(scene.draws[0].radii), fine, pixels)
-    found = (offload.worth_trying(None, work) and offload.attempt(lambda: measured(True))) or measured(False)
+    found = offload.attempt(lambda: measured(on_gpu=True)) if offload.worth_trying(None, work) else None
+    found = found or measured(on_gpu=False)
     # Averaging n x n pixels that show no more detail divides their noise by n.
     return tuple(found[distinct.index(raster)].scaled(raster.pixel_nm / nm) for nm, raster in rasters.items())
 
