@@ -5,7 +5,9 @@ import pytest
 
 from engine.afm import Stack, cluster_frames, read_stack, sharpen
 from engine.afm.spoilt_frames import NOISY, SATURATED, TIP_LOST, spoilt_frames
+from engine.afm.states import Clustering
 from engine.afm.states.tables import frames_table
+from engine.workspace.afm.archive import read_archive, write_archive
 from tests.afm.particles import planted
 
 REASONS = {**dict.fromkeys(range(10, 22), TIP_LOST), 30: SATURATED, 31: SATURATED, 32: SATURATED, 40: NOISY}
@@ -21,9 +23,10 @@ def spoilt_stack():
     return truth
 
 
-def test_spoilt_frames_are_no_state_and_keep_their_rows():
+def test_spoilt_frames_are_no_state_and_keep_their_rows(tmp_path):
     truth = spoilt_stack()
-    found = cluster_frames(truth.stack)
+    write_archive(cluster_frames(truth.stack), tmp_path / "states.npz")
+    found = read_archive(Clustering, tmp_path / "states.npz")
     good = np.setdiff1d(range(100), list(REASONS))
     assert found.state[good].tolist() == truth.state[good].tolist()
     table = frames_table(truth.stack, found)

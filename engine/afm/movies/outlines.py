@@ -26,13 +26,14 @@ def outlines(
     # What lies beyond the frame is infinite, so that it sorts last and any outline that meets it runs out.
     padded = cv2.copyMakeBorder(smooth, half, half, half, half, cv2.BORDER_CONSTANT, value=(np.inf,))
     around = as_strided(padded, (*smooth.shape, side, side), padded.strides * 2, writeable=False)
-    picks, count, at_once = np.empty((len(x), len(PICK)), float), 0, max(1, _PIXELS_AT_ONCE // side**2)
+    picks = np.empty(len(x), PICK)
+    rows, count, at_once = picks[:, None].view(np.float64), 0, max(1, _PIXELS_AT_ONCE // side**2)
     for start in range(0, len(x), at_once):
         own_x, own_y = x[start : start + at_once], y[start : start + at_once]
         windows = np.ascontiguousarray(around[own_y, own_x]).reshape(len(own_x), -1)
         ordered, queue = np.sort(windows, axis=1), np.empty(side**2, np.intp)
-        count += _outline(windows, ordered, own_x - half, own_y - half, side, core, least, *areas, queue, picks[count:])
-    return picks[:count].view(PICK)[:, 0]
+        count += _outline(windows, ordered, own_x - half, own_y - half, side, core, least, *areas, queue, rows[count:])
+    return picks[:count]
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)

@@ -79,8 +79,9 @@ def unpack(
     cursors = np.where((levels >= _FIRST_LEVEL) & (levels < _LEVELS), levels * _RUN_LENGTHS, 0) + (8 * start << _BIT)
     with np.errstate(all="ignore"):
         units = 1 / headers["precision"].astype(np.float32)
+    _, range_y, range_z = np.array(ranges).T
     # The levels' rows come first, and then the frames'.
-    table = np.concatenate([_STEP_PACKINGS, packings(*np.array(ranges).T[1:], low)])
+    table = np.concatenate([_STEP_PACKINGS, packings(range_y, range_z, low)])
     room = (np.empty(size, np.int64) for size in ((_RUNS_AT_ONCE + 1) * SIDE_BY_SIDE, 3 * SIDE_BY_SIDE, _RUNS_AT_ONCE))
     return _unpack(streams, terms, table, units, cursors, _MOVES, *wanted, *room, out)
 
@@ -218,8 +219,8 @@ def _unpack_runs(
         chosen[np.uintp(count)] = step + (np.int64(reached) << 32)
         count, passed = count + (reached > passed), reached
     for index in range(count):
-        step, last = np.uint32(chosen[index]), atoms[np.uintp((chosen[index] >> 32) - 1)]
-        cursor, after = trail[step], trail[np.uintp(step + SIDE_BY_SIDE)]
+        place, last = np.uint32(chosen[index]), atoms[np.uintp((chosen[index] >> 32) - 1)]
+        cursor, after = trail[place], trail[np.uintp(place + SIDE_BY_SIDE)]
         if not _is_sound(cursor, after, end):
             return False
         atom, at = _atom_of(cursor), origin + (cursor >> _BIT)
