@@ -3,12 +3,14 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import plotly.graph_objects as go
 import pytest
 from scipy import stats
 
 from benchmarks.known_partners import Scene, scene
 from engine.cli import main
 from engine.errors import InputError
+from engine.figures.analysis import report
 from engine.figures.analysis.colocalisation import meeting_map
 from engine.smlm.analysis import PAPER, analyse, combine, read_analysis, read_design, write_analysis
 from engine.smlm.analysis.colocalisation_findings import meeting_answers, meeting_findings
@@ -127,3 +129,10 @@ def test_a_sheet_that_does_not_say_what_to_join_is_refused(tmp_path, rows, why):
     (tmp_path / "design.csv").write_text("\n".join(lines))
     with pytest.raises(InputError, match=why):
         read_design(tmp_path / "design.csv")
+
+
+def test_a_report_draws_only_what_plotly_accepts(monkeypatch):
+    """Its figures are plain dicts, which nothing else validates."""
+    analysis, checked = analyse({"f": Field(halves(0.7, 0), ("a", "b"))}, PAPER), []
+    monkeypatch.setattr(report, "to_svg", lambda figure: checked.append(go.Figure(figure)) or "")
+    assert len(report.Report(analysis).figures) == len(checked) > 8

@@ -188,3 +188,8 @@ def test_components_are_numbered_as_scipy_does(links):
     one, other = np.random.default_rng(links).integers(400, size=(2, links))
     graph = coo_array((np.ones(links), (one, other)), shape=(400, 400))
     np.testing.assert_array_equal(components(400, one, other[:, None]), connected_components(graph, directed=False)[1])
+
+
+def test_nearest_rows_refuses_a_place_that_is_nowhere():
+    with pytest.raises(InputError, match="finite"):
+        nearest_rows(np.random.default_rng(0).random((100, 2)), np.array([[0, np.nan]]), 1)

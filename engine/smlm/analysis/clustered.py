@@ -49,8 +49,9 @@ def _write_hdf5(table: pd.DataFrame, target: Target) -> None:
     import h5py
 
     columns = _picasso_columns(table)
+    layout = [(name, own.dtype) for name, own in columns.items()]
     with writing(target) as file, h5py.File(file, "w") as store:
-        store.create_dataset("locs", data=np.rec.fromarrays(list(columns.values()), names=list(columns)))
+        store.create_dataset("locs", data=np.rec.fromarrays(list(columns.values()), layout))
 
 
 def _write_yaml(table: pd.DataFrame, target: Target) -> None:

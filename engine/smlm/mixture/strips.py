@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from engine.errors import InputError
 from engine.running.turns import out_of_turn
 
 # Wrappers take as long to compile as a small function itself, so those that only kernels call have none for Python.
@@ -52,6 +53,8 @@ def nearest(strips: Strips, x: np.ndarray, y: np.ndarray, count: int) -> tuple[n
     """
     apart, around = np.empty((len(x), count)), np.empty((len(x), count), np.int64)
     x, y = (np.require(axis, np.float64, ["C", "W"]) for axis in (x, y))
+    if not np.isfinite(x.sum() + y.sum() + strips.bottoms.sum()):  # the search would not end
+        raise InputError("xy must hold only finite numbers.")
     with out_of_turn(len(x) * count):
         _nearest(strips, x, y, (1 << len(strips.x).bit_length()) - 1, np.empty(count, np.int64), apart, around)
     return apart, around
@@ -146,6 +149,6 @@ def _first(values: np.ndarray, low: int, high: int, least: float) -> int:
     left = high - low
     while left > 1:
         half = left >> 1
-        low += half & -np.int64(values[np.uint64(low + half - 1)] < least)
+        low += half & -int(values[np.uint64(low + half - 1)] < least)
         left -= half
     return low + (left > 0 and values[np.uint64(low)] < least)
