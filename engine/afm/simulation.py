@@ -23,6 +23,7 @@ from engine.afm.structures.pdb_text import pdb_text
 from engine.afm.structures.preparation import require_seed
 from engine.afm.structures.specimen import Specimen, known_times
 from engine.afm.structures.steps import SCANNED
+from engine.running.blas import blas_threads
 from engine.running.parallel import fan_out, over_cores
 from engine.running.progress import Progress, silent
 from engine.storing.fingerprint import file_digest
@@ -120,7 +121,8 @@ def simulate(
     else:
         files = () if specimen.reading else specimen.files
         (digesting := threading.Thread(target=_take_digests, args=(files,), daemon=True)).start()
-        heights, times_s = _stream(specimen, imaging, executor, progress)
+        with blas_threads(1):  # the cores share the chunks
+            heights, times_s = _stream(specimen, imaging, executor, progress)
         _finish(heights, imaging, 0)
         digesting.join()
     notes: tuple[str, ...] = ()

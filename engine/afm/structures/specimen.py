@@ -23,6 +23,7 @@ from engine.afm.structures.radii import masses_of
 from engine.afm.structures.steps import PLACED, reading_history
 from engine.errors import InputError
 from engine.history import History
+from engine.running.blas import blas_threads
 from engine.running.parallel import CORES, fan_out
 from engine.running.progress import Progress, silent
 from engine.storing.fingerprint import fingerprint
@@ -225,11 +226,12 @@ class Specimen:
     def _read_all(self, chunks: list[range]) -> Iterator[tuple[Chunk, Envelope]]:
         """Reading a file spreads itself over the cores. Sampling does not, so there each core takes a chunk."""
         threads = min(CORES, _POSITIONS_AT_ONCE // (len(chunks[0]) * len(self.read_atoms)))
-        if self.motion is None or threads <= 2:
-            yield from fan_out(self._read_with_envelope, chunks)
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                yield from fan_out(self._read_with_envelope, chunks, pool)
+        with blas_threads(1):
+            if self.motion is None or threads <= 2:
+                yield from fan_out(self._read_with_envelope, chunks)
+            else:
+                with ThreadPoolExecutor(threads) as pool:
+                    yield from fan_out(self._read_with_envelope, chunks, pool)
 
     def _read_with_envelope(self, frames: range) -> tuple[Chunk, Envelope]:
         chunk = self.read(frames)
