@@ -44,6 +44,7 @@ from pages.widgets.settings import Kept
 
 _SEEN, _SETTINGS, _REDO = "analyse/seen", "analyse/settings", "analyse/redo"
 _KEPT_S = 0.1  # a field that is ready sooner was in memory, and the others need no picture to wait by
+_QUICK_ROWS = 500_000  # more take over half a second to analyse, which the chosen cell should not wait for
 _QUICK_S = 0.5  # a progress bar would only shift the plots, and make the browser draw them twice
 
 
@@ -73,7 +74,8 @@ def show() -> None:
 
     # What a change is about is sent first, as the browser is deaf while it draws a plot.
     headline, (left, right) = st.container(), st.columns(2)
-    findings_first = st.session_state.get(_SETTINGS, settings) != settings
+    rows = sum(sum(field.analyser.cell_sizes.values()) for field in fields.values())
+    findings_first = st.session_state.get(_SETTINGS, settings) != settings and rows <= _QUICK_ROWS
     st.session_state[_SETTINGS], selection = settings, choices.Selection(page, fields, settings)
     if not findings_first:
         with left:

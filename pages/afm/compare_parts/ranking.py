@@ -36,11 +36,10 @@ def show_ranking(compared: Compared) -> History | None:
         _draw_frames(result, table)
     else:
         titles = [name.capitalize() for name in result.images]
-        tabs = st.tabs(titles, on_change="rerun") if len(titles) > 1 else [st.container()]
-        for number, (tab, ranking) in enumerate(zip(tabs, result.rankings, strict=True)):
-            if len(tabs) == 1 or tab.open:
-                with tab:
-                    _draw_ranking(ranking, f"ranking-{number}")
+        tabs = st.tabs(titles, on_change="rerun") if len(titles) > 1 else ()
+        number = next((number for number, tab in enumerate(tabs) if tab.open), 0)
+        with tabs[number] if tabs else st.container():
+            _draw_ranking(result.rankings[number], f"ranking-{number}")
     for note in result.history.notes:
         st.caption(plain(note))
     with compared.actions:
