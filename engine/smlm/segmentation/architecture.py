@@ -1,6 +1,6 @@
 """The U-Net, written once against a handful of operations.
 
-PyTorch supplies them for training. Prediction uses the NumPy ones here, since importing PyTorch takes longer
+PyTorch supplies them for training. Prediction uses those on arrays here, since importing PyTorch takes longer
 than segmenting a field.
 """
 
