@@ -119,3 +119,17 @@ def test_the_damaged_frame_among_sound_ones_is_named(unequal_frames, tmp_path, l
     (damaged := tmp_path / "damaged.xtc").write_bytes(content)
     with pytest.raises(InputError, match="frame 9 is damaged"):
         xtc.open_trajectory(damaged, 2000).read(np.arange(15), np.arange(2000))
+
+
+def test_a_seed_gives_the_same_motion_whichever_signs_the_eigensolver_chooses(monkeypatch):
+    def moved():
+        return load_specimen(datafiles.PDB_small, Preparation(frames=4)).positions(0, 4)
+
+    def flipped(*matrix, **options):
+        values, vectors = solve(*matrix, **options)
+        return values, vectors * (-1) ** np.arange(len(values))
+
+    usual, solve = moved(), thermal.scipy.linalg.eigh
+    monkeypatch.setattr(thermal.scipy.linalg, "eigh", flipped)
+    np.testing.assert_allclose(moved(), usual, atol=1e-5)
+    assert np.ptp(usual, axis=0).mean() > 0.05

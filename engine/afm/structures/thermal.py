@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 
 from engine.afm.offload import namespace
 from engine.afm.structures.atoms import Atoms
+from engine.running.blas import blas_threads
 from engine.running.parallel import over_cores
 
 _CUTOFF_NM = 1.5
@@ -96,7 +97,8 @@ def thermal_motion(
     stiffness = np.bincount(pairs.ravel(), np.repeat(springs, 2), len(points)) + 1e-3
     grip = _MEMBRANE_GRIP * np.median(stiffness) * in_membrane[nodes]
 
-    modes = softest_modes(points, pairs, bonds * (np.sqrt(springs) / lengths)[:, None], grip)
+    with blas_threads(1):  # on a busy machine its threads make this small problem ten times slower
+        modes = softest_modes(points, pairs, bonds * (np.sqrt(springs) / lengths)[:, None], grip)
     sway = np.sqrt((modes**2).sum(axis=(0, 2)))
     typical = max(float(np.median(sway)), 1e-9)
     modes *= (motion_nm * np.sqrt(1 - _LOCAL_SHARE) / np.maximum(typical, sway / _MOST_SWAY))[:, None]
@@ -121,7 +123,10 @@ def softest_modes(points: np.ndarray, pairs: np.ndarray, pulls: np.ndarray, grip
         reduced = _reduced_hessian(pairs, pulls, grip, blocks)
     values, vectors = scipy.linalg.eigh(reduced, subset_by_index=(0, min(_MODES + 6, len(reduced)) - 1))
     elastic = values > 1e-9 * max(reduced.trace() / len(reduced), 1e-3)  # not the free drift of whole molecules
-    return (basis @ (vectors[:, elastic] / np.sqrt(values[elastic]))).T.reshape(elastic.sum(), len(points), 3)
+    modes = (basis @ (vectors[:, elastic] / np.sqrt(values[elastic]))).T
+    # A solver's signs follow its rounding, so a seed would give other frames on another machine.
+    modes *= np.copysign(1, modes @ np.random.default_rng(0).standard_normal(modes.shape[1]))[:, None]
+    return modes.reshape(len(modes), len(points), 3)
 
 
 def _hessian(pairs: np.ndarray, pulls: np.ndarray, grip: np.ndarray) -> scipy.sparse.sparray:
