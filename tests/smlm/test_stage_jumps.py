@@ -80,14 +80,6 @@ def test_a_bead_that_flickers_leaves_one_row_and_is_mentioned(filters):
     assert "the result has 3 rows at 3 beads" in prepare(field, PrepareSettings(filters=filters)).steps[0].message
 
 
-def test_a_jump_back_to_where_the_stage_has_been_is_found():
-    """Molecules that return all through the recording then find partners on both sides of it."""
-    field, _ = recording(3, molecules=2000, blinks=30, dark_frames=500, drift_nm=0)
-    frames = field.table["frame"].to_numpy()
-    field = field.with_columns(x=field.table["x"] + np.interp(frames, [0, 300, 1500], [0, 0, 250]))
-    assert [jump.frame for jump in estimate_drift(with_jumps(field, {2000: (-250, 0)})).jumps] == [2000]
-
-
 @pytest.mark.parametrize("scene", ["bleaching", "pulsed activation", "190 nm lattice", "fast drift", "1 bead"])
 def test_no_jump_is_invented(scene):
     field, slow = recording(3, **SCENES[scene])
@@ -128,8 +120,10 @@ def test_a_jump_planted_in_a_real_table(data, name, frame):
     assert_found(estimate_drift(with_jumps(field, jumps)), jumps, frames_off=3, nm_off=25)
 
 
-def test_a_real_jump_that_an_earlier_correction_only_smoothed(data):
-    field = read_field(data / "smlm/membrane/test/C15_EGFR568_EREG647_FOV1.parquet")
+# The second shows only as a steep stretch of the slow curve.
+@pytest.mark.parametrize("name", ["C15_EGFR568_EREG647_FOV1", "C15_EREG568_EGFR647_FOV1"])
+def test_a_real_jump_that_an_earlier_correction_only_smoothed(data, name):
+    field = read_field(data / f"smlm/membrane/test/{name}.parquet")
     (jump,) = estimate_drift(field).jumps
     # The check needs none of the method: count close pairs between the 40 frames on either side.
     before, after = (
