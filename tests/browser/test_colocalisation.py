@@ -14,6 +14,7 @@ def test_two_files_are_joined_and_found_to_meet(server, tab, tmp_path):
     expect(tab.get_by_text("This needs a field with two channels")).to_be_visible()
 
     tab.get_by_text("Add more fields").first.click()
+    settle(tab)  # the button moves while its expander opens
     tab.get_by_role("button", name="Join channels").click()
     tab.get_by_role("textbox", name="647").fill("EGFR")
     tab.get_by_role("button", name="Join", exact=True).click()

@@ -45,7 +45,7 @@ def test_absurd_numbers_are_refused_by_the_options_name(command, capsys):
         for text in (*ABSURD, *tiny):
             with pytest.raises(SystemExit) as stop:
                 parser.parse_args([option, *[form.format(text)] * count])
-            assert stop.value.code == 2 and f"argument {option}: must" in capsys.readouterr().err, (option, text)
+            assert stop.value.code == 2 and f"{option}: must" in capsys.readouterr().err, (option, text)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -4,7 +4,6 @@ import shutil
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from engine.afm import Stack, read_stack, write_stack
@@ -127,7 +126,7 @@ def test_a_map_is_not_replaced_if_its_curve_cannot_be_written(nanoloupe, tmp_pat
         raise OSError(28, "No space left on device")
 
     (tmp_path / "map.tif").write_text("old")
-    monkeypatch.setattr(pd.DataFrame, "to_csv", full)
+    monkeypatch.setattr("engine.storing.tables._cells", full)  # once the header is written
     finished = nanoloupe(
         "lafm", "stack.tif", "--aligned", "-o", tmp_path / "map.tif", "--curve", tmp_path / "a/frc.csv"
     )
