@@ -27,11 +27,10 @@ def crowded_table():
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        table, started = Path(folder, "crowded.parquet"), time.process_time()
-        crowded_table().to_parquet(table)
-        making = time.process_time() - started
+        crowded_table().to_parquet(table := Path(folder, "crowded.parquet"))
+        started = time.process_time()
         cli.main(["analyse", str(table), "-o", str(Path(folder, "out"))])
-    print(f"{time.process_time() - making:.1f} s of processor time")
+    print(f"{time.process_time() - started:.1f} s of processor time")
 
 
 if __name__ == "__main__":
