@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from engine.errors import MissingSettingError
 from engine.smlm.formats import units
 from engine.smlm.formats.layouts import LENGTHS, Layout, split_name
-from engine.smlm.formats.stored import StoredTable, TableOptions
+from engine.smlm.formats.stored import StoredTable, TableOptions, release_if_large
 from engine.smlm.formats.units import NM_PER_UNIT, NO_LENGTH, UNIT_WORDS, UNITS
 from engine.smlm.formats.values import read_numbers
 
@@ -116,7 +115,7 @@ def _take(stored: StoredTable, place: Place) -> list[np.ndarray]:
     parts = [read_numbers(stored, name) for name in place.names]
     if len(parts) == 1:
         del stored.columns[place.names[0]]
-        pa.default_memory_pool().release_unused()
+        release_if_large()
     return parts
 
 

@@ -16,6 +16,7 @@ from engine.smlm.formats.units import NO_LENGTH, UNITS
 
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 COLUMNS = limits.Limit(2000, "columns")
+LARGE_TABLE_BYTES = 96 * 2**20  # of numbers
 TEXT_BYTES = limits.Limit(2**31, "bytes of text in one table (once unpacked)")
 METADATA_BYTES = limits.Limit(2**24, "bytes of metadata")
 
@@ -116,3 +117,9 @@ def array_columns(arrays: Mapping[str, np.ndarray]) -> dict[str, pa.ChunkedArray
         for number, part in enumerate(parts, 1):
             columns[name if len(parts) == 1 else f"{name} {number}"] = pa.chunked_array([np.ascontiguousarray(part)])
     return columns
+
+
+def release_if_large() -> None:
+    """Hand Arrow's freed memory back. For a small table that costs more time than the memory is worth."""
+    if pa.total_allocated_bytes() > LARGE_TABLE_BYTES:
+        pa.default_memory_pool().release_unused()

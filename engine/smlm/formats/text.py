@@ -15,7 +15,7 @@ from engine.errors import InputError
 from engine.running.parallel import fan_out
 from engine.running.progress import Progress
 from engine.smlm.formats.layouts import ELYRA, recognise
-from engine.smlm.formats.stored import TEXT_BYTES, StoredTable, check_size, named_columns
+from engine.smlm.formats.stored import LARGE_TABLE_BYTES, TEXT_BYTES, StoredTable, check_size, named_columns
 from engine.smlm.formats.text_header import SPACES, Header, find_header
 
 GZIP_SIGNATURE = b"\x1f\x8b"
@@ -46,7 +46,8 @@ def read_text(path: Path, *, decimal: str | None, progress: Progress, only_looki
         latest.append(table)
         rows += len(table)
         check_size(rows, len(header.names))
-        if sum(map(len, latest)) * len(header.names) >= _GATHERED_VALUES:
+        takes_room = 8 * rows * len(header.names) > LARGE_TABLE_BYTES
+        if takes_room and sum(map(len, latest)) * len(header.names) >= _GATHERED_VALUES:
             tables.append(_joined(latest, header.decimal_mark).combine_chunks())
             latest.clear()
         progress(share, f"Read {rows:,} rows")
