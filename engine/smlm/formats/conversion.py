@@ -11,7 +11,7 @@ from engine.errors import InputError, MissingSettingError
 from engine.smlm.field import Field
 from engine.smlm.formats.layouts import LENGTHS, NANOLOUPE, QUANTITIES, Layout, candidates, recognise, split_name
 from engine.smlm.formats.lengths import Place, read_lengths
-from engine.smlm.formats.stored import StoredTable, TableOptions, release_if_large
+from engine.smlm.formats.stored import StoredTable, TableOptions
 from engine.smlm.formats.values import as_stored, read_channels, read_numbers, whole_where_possible
 
 # Units under which a column is the quantity; an intensity in camera counts or a duration in seconds is not.
@@ -33,7 +33,7 @@ def to_field(stored: StoredTable, path: Path, options: TableOptions) -> tuple[Fi
     for quantity in found.keys() - {*LENGTHS, "channel"}:
         table[quantity] = read_numbers(stored, found[quantity].names[0])
         del stored.columns[found[quantity].names[0]]
-        release_if_large()
+        stored.release_memory()
 
     placed = np.isfinite(table["x"]) & np.isfinite(table["y"])
     if not placed.all():
@@ -54,7 +54,8 @@ def to_field(stored: StoredTable, path: Path, options: TableOptions) -> tuple[Fi
         while label in QUANTITIES or label in table:
             label += " (as in the file)"
         table[label] = as_stored(stored.columns.pop(name))
-        release_if_large()
+        stored.release_memory()
+    stored.release_memory()
     names, rows = _renamed(channel_names, options), pd.DataFrame(table, copy=False)
     field = Field(rows, names, path.name, stored.settings, tuple(notes), stored.label_map, stored.unfinished)
     columns = {quantity: " and ".join(place.names) for quantity, place in found.items()}

@@ -8,7 +8,7 @@ import numpy as np
 from engine.errors import MissingSettingError
 from engine.smlm.formats import units
 from engine.smlm.formats.layouts import LENGTHS, Layout, split_name
-from engine.smlm.formats.stored import StoredTable, TableOptions, release_if_large
+from engine.smlm.formats.stored import StoredTable, TableOptions
 from engine.smlm.formats.units import NM_PER_UNIT, NO_LENGTH, UNIT_WORDS, UNITS
 from engine.smlm.formats.values import read_numbers
 
@@ -115,7 +115,7 @@ def _take(stored: StoredTable, place: Place) -> list[np.ndarray]:
     parts = [read_numbers(stored, name) for name in place.names]
     if len(parts) == 1:
         del stored.columns[place.names[0]]
-        release_if_large()
+        stored.release_memory()
     return parts
 
 

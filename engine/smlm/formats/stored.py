@@ -84,6 +84,14 @@ class StoredTable:
     decimal_mark: str = "."
     thousands_marked: bool = False
 
+    def __post_init__(self) -> None:
+        self._is_large = 8 * sum(map(len, self.columns.values())) > LARGE_TABLE_BYTES
+
+    def release_memory(self) -> None:
+        """Hand back what columns that were given up have freed. For a small table that is not worth the time."""
+        if self._is_large:
+            pa.default_memory_pool().release_unused()
+
 
 def named_columns(names: Sequence[str], table: pa.Table) -> dict[str, pa.ChunkedArray]:
     """The table's columns under names that are neither blank nor repeated."""
@@ -117,9 +125,3 @@ def array_columns(arrays: Mapping[str, np.ndarray]) -> dict[str, pa.ChunkedArray
         for number, part in enumerate(parts, 1):
             columns[name if len(parts) == 1 else f"{name} {number}"] = pa.chunked_array([np.ascontiguousarray(part)])
     return columns
-
-
-def release_if_large() -> None:
-    """Hand Arrow's freed memory back. For a small table that costs more time than the memory is worth."""
-    if pa.total_allocated_bytes() > LARGE_TABLE_BYTES:
-        pa.default_memory_pool().release_unused()
