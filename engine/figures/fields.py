@@ -1,6 +1,5 @@
 """Pictures of SMLM fields: channels in colour, and masks and outlines over them. y runs downwards."""
 
-import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +16,7 @@ from engine.figures.style import (
     RED,
     SKY,
     YELLOW,
+    data_url,
     frame_as_image,
     length_label,
     literal,
@@ -122,7 +122,7 @@ def as_png(picture: np.ndarray) -> bytes:
 
 
 def as_data_url(picture: np.ndarray) -> str:
-    return f"data:image/png;base64,{base64.b64encode(as_png(picture)).decode()}"
+    return data_url(as_png(picture))
 
 
 def picture_figure(picture: np.ndarray, raster: Raster, *, title: str = "", height: int = 560) -> go.Figure:

@@ -1,6 +1,5 @@
 """Height images and maps as PNG, SVG and GIF pictures, in the colours of `height_figure`."""
 
-import base64
 import io
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ from PIL import Image
 
 from engine.afm.stack import Stack
 from engine.figures.panels import Panel, Range
+from engine.figures.style import data_url
 
 if TYPE_CHECKING:
     from engine.afm.sharpening.true_heights import PeakHeights
@@ -65,7 +65,7 @@ def animation_gif(stack: Stack, range_nm: Range, title: str, *, side: int = 400)
 
 
 def _data_url(panel: Panel) -> str:
-    return f"data:image/png;base64,{base64.b64encode(_saved(panel.pixels(), 'PNG', compress_level=1)).decode()}"
+    return data_url(_saved(panel.pixels(), "PNG", compress_level=1))
 
 
 def _saved(picture: Image.Image, kind: str, **options: Any) -> bytes:

@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from PIL import Image, ImageColor
 
 from engine.figures import svg_marks as marks
-from engine.figures.style import GREY
+from engine.figures.style import GREY, data_url
 
 _SIDE = 1000  # of the drawing, in its own units
 _MOST_PIXELS = 512  # along a side of a heatmap
@@ -89,7 +89,7 @@ def _coloured(trace: dict[str, Any], layout: dict[str, Any]) -> tuple[str, tuple
     shares = 1 - shares if look.get("reversescale") else shares
     pixels = np.stack([np.interp(shares, stops, channel) * known for channel in channels], axis=-1)
     Image.fromarray(np.rint(pixels).astype(np.uint8)).save(png := io.BytesIO(), "PNG", compress_level=1)
-    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}", (columns, rows)
+    return data_url(png.getvalue()), (columns, rows)
 
 
 def _rgba(colour: str) -> tuple[float, ...]:

@@ -1,5 +1,6 @@
 """The look that all figures share. It works on light and dark backgrounds."""
 
+import base64
 import html
 import math
 from typing import Any
@@ -34,6 +35,11 @@ def colour(index: int) -> str:
 def literal(text: str) -> str:
     """A user's text for a title, legend or hover label, where Plotly would otherwise read tags and templates."""
     return html.escape(text, quote=False).replace("%{", "%&#123;")
+
+
+def data_url(content: bytes, kind: str = "png") -> str:
+    """An image file as an address that holds it."""
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def new_figure(*traces: Any, title: str = "", x_title: str = "", y_title: str = "", height: int = 340) -> "go.Figure":

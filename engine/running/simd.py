@@ -55,25 +55,25 @@ def _call(builder: Any, name: str, result: ir.Type, *args: Any, flags: tuple[str
     return builder.call(function, args, fastmath=flags)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(order)), list(order)))
 
 
 def _joined(builder: Any, parts: list[Any]) -> Any:
     while len(parts) > 1:
         both = range(2 * parts[0].type.count)
-        parts = [_shuffle(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        parts = [shuffle(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
     return parts[0]
 
 
-def _repeat(builder: Any, number: Any) -> Any:
-    one = builder.insert_element(ir.VectorType(number.type, WIDTH)(ir.Undefined), number, _INDEX(0))
-    return _shuffle(builder, one, one, [0] * WIDTH)
+def repeat(builder: Any, number: Any, count: int = WIDTH) -> Any:
+    one = builder.insert_element(ir.VectorType(number.type, count)(ir.Undefined), number, _INDEX(0))
+    return shuffle(builder, one, one, [0] * count)
 
 
 def _as_vectors(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     return [
-        arg if isinstance(kind, _Vector) else _repeat(builder, context.cast(builder, arg, kind, types.float32))
+        arg if isinstance(kind, _Vector) else repeat(builder, context.cast(builder, arg, kind, types.float32))
         for kind, arg in zip(signature.args, args, strict=True)
     ]
 
@@ -148,14 +148,14 @@ _also_for_numbers(product)
 _also_for_numbers(fused)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int = WIDTH) -> Any:
+def address(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int = WIDTH) -> Any:
     first = builder.gep(context.make_array(kind)(context, builder, array).data, [at])
     return builder.bitcast(first, ir.VectorType(context.get_data_type(kind.dtype), count).as_pointer())
 
 
 def _load(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int = WIDTH) -> Any:
     vector = ir.VectorType(context.get_data_type(kind.dtype), count)
-    return builder.load(_address(context, builder, kind, array, at, count), align=1, typ=vector)
+    return builder.load(address(context, builder, kind, array, at, count), align=1, typ=vector)
 
 
 def _holds_float32(array: Any) -> bool:
@@ -177,7 +177,7 @@ def store(_: Any, array: Any, at: Any, values: Any) -> Any:
     """Write the lanes from `at` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, args[0], args[1]), align=1)
+        builder.store(args[2], address(context, builder, array, args[0], args[1]), align=1)
 
     return (types.none(array, types.intp, _vector), emit) if _holds_float32(array) else None
 
@@ -201,8 +201,8 @@ def store_tile(_: Any, array: Any, at: Any, stride: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         for row in range(TILE_ROWS):
             start = builder.add(args[1], builder.mul(args[2], args[2].type(row)))
-            part = _shuffle(builder, args[3], args[3], range(TILE * row, TILE * (row + 1)))
-            builder.store(part, _address(context, builder, array, args[0], start, TILE), align=1)
+            part = shuffle(builder, args[3], args[3], range(TILE * row, TILE * (row + 1)))
+            builder.store(part, address(context, builder, array, args[0], start, TILE), align=1)
 
     return (types.none(array, types.intp, types.intp, _vector), emit) if _holds_float32(array) else None
 
@@ -213,7 +213,7 @@ def load_fours(_: Any, table: Any, at: Any, stride: Any, rows: Any, cols: Any) -
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         row, col = (builder.fptosi(each, ir.VectorType(_INDEX, WIDTH)) for each in args[3:])
-        places = builder.add(builder.mul(row, _repeat(builder, builder.trunc(args[2], _INDEX))), col)
+        places = builder.add(builder.mul(row, repeat(builder, builder.trunc(args[2], _INDEX))), col)
         starts = [builder.sext(builder.extract_element(places, _INDEX(lane)), args[1].type) for lane in range(WIDTH)]
         loaded = [_load(context, builder, table, args[0], builder.add(args[1], start), 4) for start in starts]
         columns = [_joined(builder, loaded[row::4]) for row in range(4)]
@@ -221,7 +221,7 @@ def load_fours(_: Any, table: Any, at: Any, stride: Any, rows: Any, cols: Any) -
         low = [four + lane for four in range(0, WIDTH, 4) for lane in (0, WIDTH, 1, WIDTH + 1)]
         for _ in range(2):
             pairs = (columns[0], columns[2]), (columns[1], columns[3])
-            columns = [_shuffle(builder, *pair, [lane + half for lane in low]) for pair in pairs for half in (0, 2)]
+            columns = [shuffle(builder, *pair, [lane + half for lane in low]) for pair in pairs for half in (0, 2)]
         return context.make_tuple(builder, signature.return_type, columns)
 
     signature = types.UniTuple(_vector, 4)(table, types.intp, types.intp, _vector, _vector)
@@ -234,8 +234,8 @@ def load_axis(_: Any, array: Any, at: Any, axis: Any, origin: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         points = _load(context, builder, array, args[0], args[1], 3 * WIDTH)
-        chosen = _shuffle(builder, points, points, range(axis.literal_value, 3 * WIDTH, 3))
-        shifted = builder.fsub(chosen, _repeat(builder, args[3]))
+        chosen = shuffle(builder, points, points, range(axis.literal_value, 3 * WIDTH, 3))
+        shifted = builder.fsub(chosen, repeat(builder, args[3]))
         return shifted if array.dtype == types.float32 else builder.fptrunc(shifted, _FLOATS)
 
     usable = isinstance(axis, types.IntegerLiteral) and isinstance(array.dtype, types.Float) and array.layout == "C"

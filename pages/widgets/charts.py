@@ -1,6 +1,5 @@
 """Showing the engine's figures, and progress for work that runs in the page."""
 
-import base64
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from engine.figures.preview import preview_svg
+from engine.figures.style import data_url
 from engine.running.progress import Progress
 from pages.widgets.messages import plain
 
@@ -32,7 +32,7 @@ def _show_preview(figure: go.Figure, width: int | None) -> None:
         st.empty()  # so that the chart keeps its place, and is not drawn afresh
         return
     # st.image and st.html each wait for a script of their own, and so for Plotly's.
-    st.markdown(f"![](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})", width=width or "stretch")
+    st.markdown(f"![]({data_url(svg.encode(), 'svg+xml')})", width=width or "stretch")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ ATOMS, EXPOSED, PIXELS = 4348, 1148, 32 * 32  # SecYEG
 
 
 def quality_map(frames):
-    return costs.in_turn(costs.sending(frames, EXPOSED), costs.imaging(frames, EXPOSED, 36 * 36, 3, 82))
+    return costs.combined(costs.sending(frames, EXPOSED), costs.imaging(frames, EXPOSED, 36 * 36, 3, 82))
 
 
 # The work, and its measured seconds on 16 cores and on an H100.

@@ -27,7 +27,7 @@ def saving_s(work: Work, cores: int) -> float:
     return on_cpu - on_gpu if on_cpu > _LEAST_SPEED_UP * on_gpu else 0.0
 
 
-def in_turn(*steps: Work) -> Work:
+def combined(*steps: Work) -> Work:
     return Work(*map(sum, zip(*steps, strict=True)))
 
 
@@ -71,7 +71,9 @@ def planning(frames: int, atoms: int, fine_pixels: int, pixels: Sequence[float])
     On the GPU that is hundreds of small calls for each, which take longer than their arithmetic.
     """
     scanned = scanning(frames, atoms, fine_pixels)._replace(moved_bytes=0)
-    return in_turn(scanned, *(Work(0.04 + 0.25e-3 * each, 600 * _CALL_S + 30e-6 * each, 6e3 * each) for each in pixels))
+    return combined(
+        scanned, *(Work(0.04 + 0.25e-3 * each, 600 * _CALL_S + 30e-6 * each, 6e3 * each) for each in pixels)
+    )
 
 
 def multiplying(rows: int, inner: int, columns: int) -> Work:

@@ -147,8 +147,8 @@ class VirtualMicroscope:
         atoms, grid = int((envelope.height_nm > 0).sum()), envelope.grid(radii, Tip(tip_nm), pixel_nm)
         work = costs.imaging(len(frames), atoms, math.prod(grid.shape), EXPAND, self.settings)
         if motion:
-            return costs.in_turn(costs.sampling(len(frames), len(radii), sum(motion.modes.shape)), work)
-        return costs.in_turn(costs.sending(len(frames), atoms), work)
+            return costs.combined(costs.sampling(len(frames), len(radii), sum(motion.modes.shape)), work)
+        return costs.combined(costs.sending(len(frames), atoms), work)
 
     def _sent(self) -> _Processor:
         from engine.afm.gpu import device

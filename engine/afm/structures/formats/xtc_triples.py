@@ -8,6 +8,8 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, register_model
 
+from engine.running.simd import address, repeat, shuffle
+
 MOST_EXACT_BITS = 48  # of a packed number, in floating point, where multiplying is several times quicker than dividing
 
 _DOUBLES, _FLOATS, _INDEX = ir.VectorType(ir.DoubleType(), 4), ir.VectorType(ir.FloatType(), 4), ir.IntType(32)
@@ -34,32 +36,18 @@ def packings(range_y: np.ndarray, range_z: np.ndarray, lows: np.ndarray) -> np.n
     return table
 
 
-def _lanes(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_INDEX, len(order)), order))
-
-
-def _repeated(builder: Any, number: Any) -> Any:
-    return _lanes(builder, builder.insert_element(ir.VectorType(number.type, 4)(None), number, _INDEX(0)), [0] * 4)
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, element: ir.Type) -> Any:
-    return builder.bitcast(
-        builder.gep(context.make_array(kind)(context, builder, array).data, [at]), element.as_pointer()
-    )
-
-
 @intrinsic
 def digits(_: Any, packed: Any, table: Any, row: Any) -> Any:
     """The three numbers in `packed`, by a row of `packings`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         starts = [builder.add(builder.mul(args[2], args[2].type(12)), args[2].type(at)) for at in (0, 4, 8)]
-        places = [_address(context, builder, table, args[1], start, _DOUBLES) for start in starts]
+        places = [address(context, builder, table, args[1], start, 4) for start in starts]
         reciprocals, ranges, lows = (builder.load(place, align=1, typ=_DOUBLES) for place in places)
         number = builder.fadd(builder.sitofp(args[0], ir.DoubleType()), ir.DoubleType()(0.5))
         floor = get_or_insert_function(builder.module, ir.FunctionType(_DOUBLES, [_DOUBLES]), "llvm.floor.v4f64")
-        quotients = builder.call(floor, [builder.fmul(_repeated(builder, number), reciprocals)])
-        carried = builder.fmul(_lanes(builder, quotients, [0, 0, 1, 1]), ranges, flags=("contract",))
+        quotients = builder.call(floor, [builder.fmul(repeat(builder, number, 4), reciprocals)])
+        carried = builder.fmul(shuffle(builder, quotients, quotients, [0, 0, 1, 1]), ranges, flags=("contract",))
         return builder.fadd(builder.fsub(quotients, carried, flags=("contract",)), lows)
 
     return _triple(types.int64, table, types.intp), emit
@@ -86,9 +74,8 @@ def put(_: Any, out: Any, at: Any, values: Any, unit: Any) -> Any:
     """Write them times `unit` to a contiguous float32 array, as if it were flat."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        scaled = _lanes(
-            builder, builder.fmul(builder.fptrunc(args[2], _FLOATS), _repeated(builder, args[3])), [0, 1, 2]
-        )
-        builder.store(scaled, _address(context, builder, out, args[0], args[1], scaled.type), align=1)
+        scaled = builder.fmul(builder.fptrunc(args[2], _FLOATS), repeat(builder, args[3], 4))
+        xyz = shuffle(builder, scaled, scaled, range(3))
+        builder.store(xyz, address(context, builder, out, args[0], args[1], 3), align=1)
 
     return types.none(out, types.intp, _triple, types.float32), emit
